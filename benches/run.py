@@ -11,6 +11,7 @@ import flood
 import gate
 import jfr
 import memory
+import page
 import recording
 import relay
 import search
@@ -23,6 +24,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "flood": flood.run,
     "long": flood.run_long,
     "recursion": flood.run_recursive,
+    "page": page.run,
     "recording": recording.run,
     "relay": relay.run,
     "upload": upload.run,

@@ -34,6 +34,24 @@ fn a_base_selector_takes_neither_the_head_nor_other_services() {
 }
 
 #[test]
+fn a_side_may_be_several_ids_and_a_base_selector_may_end_at_a_time() {
+    on_both(|server| {
+        let record = |duration_ns| server.record(json!({"name": "game"}), timed(&[("frame", &[duration_ns])]));
+        let runs = [90, 110, 140, 160].map(record);
+        let [a, b, c, d] = runs.each_ref().map(|run| id(run));
+        let listed = server.get(&format!("compare?base={a},{b},{a}&head={c},{d}"));
+        assert_has(&listed, json!({"base": {"sessions": [b, a]}, "items": [{"base_total": 100, "head_total": 150}]}));
+        let too_many = server.fetch(&format!("compare?base={a},{b}&head={c}&max_sessions=1"));
+        too_many.expect_problem(400, "invalid_request", "base has 2 ids");
+
+        let created = server.get(&runs[2])["created_at"].clone();
+        let earlier = server.get(&format!("compare?base={{}}&head={c}&base_to={}", created.as_str().unwrap()));
+        let sessions = earlier["base"]["sessions"].as_array().unwrap();
+        assert!(sessions.contains(&json!(a)) && !sessions.contains(&json!(d)), "{earlier}");
+    });
+}
+
+#[test]
 fn a_change_is_of_the_means_before_they_are_rounded() {
     on_both(|server| {
         let [_, _, head] = [1, 2, 3].map(|value| server.record(json!({}), json!({"samples": [sample("f", value)]})));

@@ -19,7 +19,7 @@ fn deadlock(server: &Api, session: &str, least_ns: i64) -> i64 {
     locks.sort_by_key(|lock| lock["name"].to_string());
     let lock = |name, holder, waiter| {
         json!({"name": name, "waits": {"count": 1, "open": 1}, "holds": {"count": 0, "open": 1},
-            "open_holds": [{"track": holder, "duration_ns": null}], "open_waits": [{"track": waiter}]})
+            "open_holds": [{"track": holder, "duration_ns": null}], "open_waits": [{"track": waiter, "held_by": [{"track": holder}]}]})
     };
     assert_has(&json!(locks), json!([lock("cache", "loader", "saver"), lock("disk", "saver", "loader")]));
 

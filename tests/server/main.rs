@@ -66,6 +66,7 @@ mod sql_wire_guards;
 mod states;
 mod streams;
 mod timeline;
+mod timeline_lanes;
 mod tracy_endings;
 mod tracy_events;
 mod tracy_finding;

@@ -28,6 +28,12 @@ fn spans_and_statistics_are_narrowed_by_name_track_time_and_duration() {
     live_and_ended(batch, |list, server, session| {
         let starts = |query: &str| column(&list(&format!("spans?limit=1&{query}")), "start_ns");
         assert_eq!(starts(""), json!([null, -10, 0, 40, 60]));
+        for text in ["PARS", "noent", "fd=3"] {
+            assert_eq!(starts(&format!("text={text}")), json!([40]), "{text}");
+        }
+        for query in ["text=errno", "text=errno=3", "search=noent"] {
+            assert_eq!(starts(query), json!([]), "{query}");
+        }
         assert_eq!(starts("order=latest"), json!([60, 40, 0, -10, null]));
         assert_eq!(starts("order=slowest&min_duration_ns=5"), json!([-10, 0, 40]));
         assert_eq!(starts("name=load&track=main"), json!([0]));

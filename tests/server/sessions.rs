@@ -69,11 +69,22 @@ fn sessions_are_listed_by_selector_state_and_time() {
         assert_eq!(numbers(r#"selector={branch="\x00"}"#), "");
         assert_eq!(numbers("state=empty"), "10");
         assert_eq!(numbers("search=CI-3"), "3");
+        assert_eq!(numbers("search=Branch=MAIN"), "6420");
+        assert_eq!(numbers("search=branch=mai"), "");
+        assert_eq!(numbers("search=ci-3 stream run"), "3");
+        assert_eq!(numbers("search=ci-3 main"), "");
+        assert_eq!(numbers(r#"search=service_name="run 5""#), "5");
+        assert_eq!(numbers(r#"search="5 run""#), "");
         assert_eq!(numbers("from=now-1h&state=live"), "65432");
         assert_eq!(numbers("to=now-1h"), "");
 
         let newest = &server.items("sessions")[0];
         assert_eq!(numbers(&format!("id_prefix={}", &newest["id"].as_str().unwrap()[..13])), "6");
+        assert_eq!(numbers(&format!("search={}", &newest["id"].as_str().unwrap()[..8])), "6");
+        server
+            .send("PATCH", &Api::path_of(newest), json!({"labels": {"commit": "9f2c41d0aa"}}).to_string())
+            .expect(200);
+        assert_eq!(numbers("search=commit=9f2c41d"), "6");
         server.fetch("sessions?selector={branch=main}").expect_problem(
             400,
             "invalid_request",

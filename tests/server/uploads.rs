@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Reply, Server, assert_has, column, on_both, on_both_databases, wait_for};
+use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both, on_both_databases, path, wait_for};
 use crate::streams::gzip;
 
 pub fn events(numbers: std::ops::Range<usize>) -> String {
@@ -257,4 +257,33 @@ fn mistakes_in_naming_an_upload_are_never_silent() {
         let session = Reply::from(server.request("POST", "uploads").multipart(twice)).expect(201);
         assert_has(&session, json!({"diagnostics": [{"code": "duplicate_file"}]}));
     });
+}
+
+#[test]
+fn the_files_of_a_rocprof_run_name_it_together_and_are_listed() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let table = |name: &str| std::fs::read(path(&format!("tests/fixtures/rocprof/4100_{name}"))).unwrap();
+    let upload = |starts: &[&str]| {
+        let names = starts.iter().zip(["agent_info.csv", "kernel_trace.csv"]);
+        let parts = names.map(|(start, name)| Part::bytes(table(name)).file_name(format!("{start}{name}")));
+        let form = parts.fold(Form::new(), |form, part| form.part("file", part));
+        Reply::from(server.request("POST", "uploads").multipart(form)).expect(201)
+    };
+    let session = upload(&["4100_", "4100_"]);
+    assert_eq!(session["name"], "rocprof 4100");
+    let files = ["agent_info.csv", "kernel_trace.csv"]
+        .map(|name| json!({"name": format!("4100_{name}"), "bytes": table(name).len()}));
+    assert_eq!(server.items(&format!("{}/files?limit=1", Api::path_of(&session))), files);
+    assert_eq!(upload(&["a/my_gemm_", "b/my_gemm_"])["name"], "rocprof my_gemm");
+    assert_eq!(upload(&["41_", "410_"])["name"], "rocprof run");
+}
+
+#[test]
+fn an_error_keeps_the_helpful_route_out_of_its_sentence() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let problem = server.fetch("sessions/00000000-0000-4000-8000-000000000000/files").expect(404);
+    assert_eq!(problem["hint"], "GET /api/v1/sessions lists them");
+    assert!(problem["detail"].as_str().unwrap().ends_with("it may have been deleted"), "{problem}");
 }

@@ -43,7 +43,7 @@ pub async fn refuse_unknown_parameters(
     // The upload routes also take PUT and a trailing slash, for `curl -T -`, but the document lists only the POST.
     let (route, method) = match route.as_str() {
         "/api/v1/uploads" | "/api/v1/uploads/" => ("/api/v1/uploads", &Method::POST),
-        route @ "/api/v1/sessions/{id}/files" => (route, &Method::POST),
+        route @ "/api/v1/sessions/{id}/files" if method == Method::PUT => (route, &Method::POST),
         route => (route, method),
     };
     if let Some(query) = request.uri().query()

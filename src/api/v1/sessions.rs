@@ -66,7 +66,7 @@ pub fn parse_selector(text: &str) -> Result<Selector> {
 #[into_params(parameter_in = Query)]
 struct ListParams {
     /// Words, in any case. Each must be in the name or a label's value, or be a label such as `branch=main`, the format,
-    /// or the first four or more characters of the id.
+    /// or the first four or more characters of the id. Double quotes make several words one.
     search: Option<String>,
     /// Only sessions of this `format`.
     source_format: Option<String>,

@@ -24,7 +24,7 @@ pub struct Ls {
     #[arg(long, env = "TRACEDOCK_STATE", value_parser = ["live", "complete", "partial", "empty"])]
     state: Option<String>,
 
-    /// Only sessions with this text in their name or a label
+    /// Only sessions that have each of these words in their name, labels, format or id
     #[arg(long, env = "TRACEDOCK_SEARCH", value_name = "TEXT")]
     search: Option<String>,
 

@@ -46,7 +46,8 @@ impl SessionLimit {
 /// Which sessions an answer is about.
 #[derive(Clone)]
 pub enum Selection {
-    One(SessionId),
+    /// Each is given once.
+    Ids(Vec<SessionId>),
     /// The newest sessions that match, up to the given number.
     Newest(Box<SessionFilter>, usize),
     /// Like `Newest`, but for a rolling session the filter's times apply to its events and not to its creation, since
@@ -116,7 +117,11 @@ impl Reader {
         let list =
             |filter: &SessionFilter, limit: usize| self.list(filter, None, limit + 1, |bytes| self.memory.keep(bytes));
         let (mut sessions, limit) = match selection {
-            Selection::One(id) => (vec![self.session(*id)?], 1),
+            Selection::Ids(ids) => {
+                let mut sessions = ids.iter().map(|id| self.session(*id)).collect::<Result<Vec<_>>>()?;
+                sessions.sort_by_key(|session| Reverse(session.key));
+                (sessions, ids.len())
+            }
             Selection::During(filter, limit) if filter.created_from.or(filter.created_to).is_some() => {
                 let runs = SessionFilter { is_rolling: Some(false), ..(**filter).clone() };
                 let mut rolling = SessionFilter { is_rolling: Some(true), ..(**filter).clone() };

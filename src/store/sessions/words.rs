@@ -7,9 +7,15 @@ const MIN_ID_LETTERS: usize = 4;
 /// Git shortens a commit's id to no fewer digits than this.
 const MIN_HASH_DIGITS: usize = 7;
 
-/// Whether each word of `text` describes the session, in any case.
+/// Whether each word of `text` describes the session, in any case. Double quotes make several words one.
 pub fn describe(text: &str, session: &Session) -> bool {
-    text.to_lowercase().split_whitespace().all(|word| {
+    let mut is_quoted = false;
+    let ends_word = |letter: char| {
+        is_quoted ^= letter == '"';
+        letter.is_whitespace() && !is_quoted
+    };
+    text.to_lowercase().split(ends_word).all(|word| {
+        let word = &*word.replace('"', "");
         session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(word))
             || word.split_once('=').is_some_and(|(name, value)| has_label(session, name, value))
             || session.format == word
@@ -18,13 +24,15 @@ pub fn describe(text: &str, session: &Session) -> bool {
     })
 }
 
-/// `branch=main` does not find `branch=maintenance`, but a hash may be shortened. Of a value with spaces, the later
-/// words are words of their own.
+/// `branch=main` does not find `branch=maintenance`, but a hash may be shortened. Where a value with spaces is typed
+/// without quotes, `wanted` is its first word.
 fn has_label(session: &Session, name: &str, wanted: &str) -> bool {
-    let wanted = wanted.trim_matches('"');
     let is_hash = wanted.len() >= MIN_HASH_DIGITS && wanted.chars().all(|letter| letter.is_ascii_hexdigit());
     let named = session.labels.iter().filter(|(own, _)| own.to_lowercase() == name).map(|(_, value)| value.as_str());
     named.chain(session.label(name)).map(str::to_lowercase).any(|value| {
-        wanted.is_empty() || value.split_whitespace().next() == Some(wanted) || (is_hash && value.starts_with(wanted))
+        wanted.is_empty()
+            || value == wanted
+            || value.split_whitespace().next() == Some(wanted)
+            || (is_hash && value.starts_with(wanted))
     })
 }

@@ -77,7 +77,7 @@ fn every_query_of_a_session_that_cannot_fit_names_the_limit() {
         if item["get"]["tags"][0] == "queries" || item["get"]["tags"][0] == "analysis" {
             let parameters = item["get"]["parameters"].as_array().unwrap().iter();
             let required = parameters.filter(|it| it["required"] == true && it["in"] == "query");
-            let query: String = required.map(|it| format!("&{}=x", it["name"].as_str().unwrap())).collect();
+            let query: String = required.map(|it| format!("&{}=frame", it["name"].as_str().unwrap())).collect();
             paths.push(format!("{session}/{rest}?{query}{}", if rest == "events" { "messages=1" } else { "" }));
         }
     }

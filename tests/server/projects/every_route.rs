@@ -103,6 +103,7 @@ fn values_of(parameter: &str, route: &str) -> Vec<String> {
         "search" => &["shop", &SECRET[1..]],
         "name" => &["draw"],
         "file" => &["draw.c"],
+        "kind" if route.ends_with("/timeline/intervals") => &["frame"],
         "actor" => &["ci"],
         "format" if route.ends_with("/download") => &["chrome-json", "folded"],
         "format" if is_native => &["csv"],

@@ -380,3 +380,21 @@ fn the_weights_of_a_runs_files_share_one_resolution() {
     let loaded = testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
     assert_eq!(loaded.folded("weight_millionths")["f"], 101_500_000);
 }
+
+#[test]
+fn the_kernels_of_pytorch_are_dispatches_whose_grid_counts_work_items() {
+    let loaded = events(
+        "{'ph':'X','cat':'kernel','name':'cuda','ts':1,'dur':2,'args':{'correlation':1,'grid':[8,2,1],'block':[32,4,1]}},
+         {'ph':'X','cat':'kernel','name':'rocm','ts':4,'dur':1,
+          'args':{'correlation':2,'kind':'Dispatch Kernel','grid':[512,1,1],'block':[64,1,1]}},
+         {'ph':'X','cat':'gpu_memcpy','name':'copy','ts':6,'dur':1,'args':{'correlation':3}},
+         {'ph':'X','cat':'kernel','name':'sys_read','ts':8,'dur':1}",
+    );
+    let dispatches = loaded.events.dispatches.iter();
+    let shapes = dispatches.map(|it| json!([loaded.catalog.site(it.site).name, it.start_ns, it.grid, it.workgroup]));
+    assert_eq!(
+        shapes.collect_vec(),
+        [json!(["cuda", 0, [256, 8, 1], [32, 4, 1]]), json!(["rocm", 3000, [], [64, 1, 1]])]
+    );
+    assert_eq!(spans(&loaded)[1], ("cuda", 0, Some(2000)));
+}

@@ -7,6 +7,8 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use bytes::Bytes;
+use itertools::Itertools;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Budget, MAX_BUDGET_FILE_BYTES};
 use tracedock_client::api::{Comparison, FlameDiff, FlameGraph, Gate, Trend};
@@ -16,7 +18,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::Target;
-use crate::api::request::{Id, Query, read_batch};
+use crate::api::request::{Id, Query, TimeOfDay, read_batch};
 use crate::api::v1::sessions::{SessionParams, parse_selector};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Error, Result};
@@ -69,7 +71,7 @@ impl<S: Sync> FromRequestParts<S> for FlameQuery {
 #[utoipa::path(get, path = "/sessions/{id}/flamegraph", tag = "analysis", params(Id, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
 async fn get_flamegraph(Target { queries, audience, id }: Target, flame: FlameQuery) -> Result<Drawing<FlameGraph>> {
-    queries.across_for(audience, move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
+    queries.across_for(audience, move |reader| query::flamegraph(reader, &Selection::Ids(vec![id]), &flame)).await
 }
 
 /// The sum of the flame graphs of the sessions that match.
@@ -100,11 +102,14 @@ async fn merge_flamegraphs(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Sides {
-    /// Before: a session's id, or a selector. A selector leaves out the head's sessions, and unless it names `service_name`
+    /// Before: a session's id, several with commas between them, or a selector. A selector leaves out the head's sessions, and unless it names `service_name`
     /// it takes those of the head's own service, if there are any.
     base: String,
-    /// After: a session's id, or a selector.
+    /// After, in the same forms.
     head: String,
+    /// A base selector takes only sessions created before this: RFC 3339, milliseconds since 1970, or `now-6h`.
+    #[param(value_type = Option<String>)]
+    base_to: Option<TimeOfDay>,
     /// A selector takes only sessions in this state. The default is `complete`, since a session that lacks events
     /// would pass for a faster one.
     #[param(inline)]
@@ -114,15 +119,20 @@ struct Sides {
 impl Sides {
     fn select(&self, limit: &SessionLimit) -> Result<[Selection; 2]> {
         let limit = limit.or(DEFAULT_COMPARED_SESSIONS)?;
-        let side = |name: &str, text: &str| -> Result<Selection> {
-            if let Ok(id) = text.parse() {
-                return Ok(Selection::One(id));
+        let side = |name: &str, text: &str, created_to: Option<Timestamp>| -> Result<Selection> {
+            if let Ok(ids) = text.split(',').unique().map(str::parse).collect::<Result<Vec<_>, _>>() {
+                let excess = format!("{name} has {} ids, and max_sessions is {limit}", ids.len());
+                return if ids.len() <= limit {
+                    Ok(Selection::Ids(ids))
+                } else {
+                    Err(Code::InvalidRequest.with(excess))
+                };
             }
             let filter = selector_filter(name, text, "a session's id or a selector")?;
             let state = self.state.or(Some(tracedock_model::State::Complete));
-            Ok(Selection::Newest(SessionFilter { state, ..filter }.into(), limit))
+            Ok(Selection::Newest(SessionFilter { state, created_to, ..filter }.into(), limit))
         };
-        Ok([side("base", &self.base)?, side("head", &self.head)?])
+        Ok([side("base", &self.base, self.base_to.map(|time| time.0))?, side("head", &self.head, None)?])
     }
 }
 

@@ -34,7 +34,7 @@ impl Reader {
         find_metric: impl Fn(&View, Option<&str>) -> Result<Metric>,
         mut add: impl FnMut(&View, &Metric) -> Result<()>,
     ) -> Result<Gathered> {
-        let is_by_id = matches!(selected.selection, Selection::One(_));
+        let is_by_id = matches!(selected.selection, Selection::Ids(_));
         let mut waiting: Vec<_> =
             selected.sessions.iter().rev().filter(|session| is_by_id || has_stacks(session)).collect();
         let skipped = selected.sessions.len() - waiting.len();
