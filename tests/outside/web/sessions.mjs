@@ -1,34 +1,84 @@
-// The list of sessions, and what is done with them. The server starts empty.
+// Finding sessions in the list, and coming back to it.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
-import { SERVER, param, path, record, scenario, sees, upload } from "./browser.mjs";
+import { param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
+import { api, createMany, lists, press } from "./list.mjs";
 
-scenario("an empty server says how to begin, and a dropped file becomes a session", async (page) => {
+/** @typedef {import("./browser.mjs").Page} Page */
+
+const DAY_MS = 24 * 3600 * 1000;
+const SPANS = { spans: [span("work", 0, 1000)] };
+
+/** @param {Page} page */
+const namesOf = (page) => page.locator(".naming > a").allTextContents();
+
+scenario("a label as its chip shows it, several words, a format and the start of an id find sessions", async (page) => {
+  await record({ name: "render fast", labels: { branch: "main" } }, SPANS);
+  const slow = await record({ name: "render slow", labels: { branch: "topic", "odd key": 'a "b"' } }, SPANS);
+  await upload("examples/trace.json");
   await page.goto("./");
-  await sees(page, ".card", "No sessions yet", `curl -T trace.json ${SERVER}api/v1/uploads/`);
-  const text = await readFile(path("examples/trace.json"), "utf8");
-  const dataTransfer = await page.evaluateHandle((text) => {
-    const transfer = new DataTransfer();
-    transfer.items.add(new File([text], "dropped.json"));
-    return transfer;
-  }, text);
-  await page.dispatchEvent("main", "drop", { dataTransfer });
-  await sees(page, ".title", "dropped.json", "complete", "chrome-json");
+  await settled(page);
+  await page.keyboard.press("/");
+  for (const [text, name] of [
+    ["branch=main", "render fast"],
+    ["topic render", "render slow"],
+    ["chrome-json", "trace.json"],
+    [slow.slice("sessions/".length).slice(0, 8), "render slow"],
+    ['{branch="main"}', "render fast"],
+  ]) {
+    await page.keyboard.press("Control+A");
+    await page.keyboard.insertText(text);
+    await lists(page, [name]);
+  }
+  await page.keyboard.insertText("{");
+  await sees(page, ".nothing", "A selector looks like");
+  await page.getByRole("searchbox").fill("nothing-has-this");
+  await page.getByRole("link", { name: "Show all sessions" }).click();
+  await page.getByRole("link", { name: "odd key=" }).click();
+  await lists(page, ["render slow"]);
 });
 
-scenario(
-  "a file that cannot be read, and a session that does not exist, get the server's words",
-  async (page) => {
-    await page.goto("./");
-    const file = { name: "noise.bin", mimeType: "application/octet-stream", buffer: Buffer.from([1, 0, 255, 3]) };
-    await page.locator("[type=file]").setInputFiles(file);
-    await sees(page, "[role=alert]", "noise.bin", "format");
-    await page.goto("sessions/00000000-0000-4000-8000-000000000000");
-    await sees(page, "[role=alert]", "no session", "Try again");
-  },
-  /status of (404|422)/,
-);
+scenario("the days of the filter are the visitor's, and both count", async (page) => {
+  const { created_at } = await api(await record({ name: "dated" }, SPANS));
+  const devTools = await page.context().newCDPSession(page);
+  // These are 25 hours apart, so at any time one of them has another date than UTC.
+  for (const timeZone of ["Pacific/Kiritimati", "Pacific/Pago_Pago"]) {
+    await devTools.send("Emulation.setTimezoneOverride", { timezoneId: timeZone });
+    /** @param {number} later */
+    const day = (later) => new Date(Date.parse(created_at) + later * DAY_MS).toLocaleDateString("sv", { timeZone });
+    const [from, to] = ["From", "To"].map((label) => page.getByLabel(label, { exact: true }));
+    await page.goto(`./?q=dated&from=${day(0)}&to=${day(0)}`);
+    await lists(page, ["dated"]);
+    await to.fill(day(-1));
+    await sees(page, ".nothing", "The first day is after the last");
+    await from.fill("");
+    await sees(page, ".nothing", "No session matches");
+    await to.fill(day(1));
+    await lists(page, ["dated"]);
+    await from.fill(day(1));
+    await sees(page, ".nothing", "No session matches");
+    assert.deepEqual([await param(page, "from"), await param(page, "to")], [day(1), day(1)]);
+  }
+});
+
+scenario("labels are whole, the telling ones first, and the list fits a phone", async (page) => {
+  const labels = { arch: "x86", branch: "main", commit: "abcdef0123".repeat(4), host: "ci-17", a: "1", b: "2", c: "3" };
+  await record({ name: "labelled", labels }, { samples: [{ stack: ["main"], value: 5 }] });
+  await page.goto("./?q=labelled");
+  await sees(page, "tr", "labelled", /1 stack\b|1 stack\d/);
+  const chips = ["branch=main", "commit=abcdef01", "a=1", "arch=x86", "b=2", "2 more"];
+  assert.deepEqual(await page.locator(".label").allTextContents(), chips);
+  await page.setViewportSize({ width: 390, height: 700 });
+  await page.getByLabel("Tick labelled").check();
+  const cutOff = await page
+    .locator("main :is(a, button, input, time):visible")
+    .evaluateAll((elements) =>
+      elements.filter((it) => it.getBoundingClientRect().right > innerWidth).map((it) => it.outerHTML),
+    );
+  assert.deepEqual(cutOff, []);
+  await page.getByRole("link", { name: "2 more" }).click();
+  await sees(page, "dl", "host=ci-17", "c=3", labels.commit);
+});
 
 scenario("a click on the list lands although the list changes under it", async (page) => {
   const commit = "0123456789".repeat(4);
@@ -47,21 +97,42 @@ scenario("a click on the list lands although the list changes under it", async (
   assert.equal(await param(page, "q"), `{commit="${commit}"}`);
 });
 
-scenario("the original downloads, and Perfetto is handed the range in view", async (page) => {
-  const session = await upload("examples/trace.json");
-  await page.goto(`${session}?from_ns=0&to_ns=5000000`);
-  await page.getByRole("button", { name: "Download" }).click();
-  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Original file").click()]);
-  assert.deepEqual(await readFile(await download.path()), await readFile(path("examples/trace.json")));
+scenario("Back returns to the same rows and place, and only the newest are fetched again", async (page) => {
+  await createMany(320, (index) => ({ name: `many ${index}` }));
+  await page.goto("./?q=many");
+  for (const count of [200, 300]) {
+    await press(page, "Show older sessions");
+    await page
+      .locator("tbody tr")
+      .nth(count - 1)
+      .waitFor();
+  }
+  const names = await namesOf(page);
+  assert.equal(new Set(names).size, 300);
+  const chosen = page.getByRole("link", { name: names[250], exact: true });
+  await chosen.scrollIntoViewIfNeeded();
+  const top = async () => Number((await chosen.boundingBox())?.y);
+  const before = await top();
+  await chosen.click();
+  await sees(page, "h1", names[250]);
+  await page.goBack();
+  await lists(page, names);
+  assert.ok(Math.abs((await top()) - before) <= 1);
 
-  // Perfetto's side of the handshake, answered within the browser.
-  const body = `<script>onmessage = ({ data, source }) => data === "PING"
-    ? source.postMessage("PONG", "*")
-    : (document.body.textContent = data.perfetto.buffer.byteLength + " bytes")</script><body>`;
-  await page
-    .context()
-    .route("https://ui.perfetto.dev/**", (route) => route.fulfill({ contentType: "text/html", body }));
-  const [viewer] = await Promise.all([page.waitForEvent("popup"), page.getByText("Open in Perfetto").click()]);
-  const slice = await page.request.get(`api/v1/${session}/download?format=perfetto&from_ns=0&to_ns=5000000`);
-  await sees(viewer, "body", `${(await slice.body()).length} bytes`);
+  const refresh = await page.waitForRequest(/api\/v1\/sessions\?/);
+  assert.equal(new URL(refresh.url()).searchParams.get("limit"), "100");
+  await record({ name: "many more" }, SPANS);
+  await sees(page, "tbody tr", "many more");
+  assert.ok(Math.abs((await top()) - before) <= 1, "a new session must not move the rows in view");
+  await page.goto("./?q=many&rows=99999");
+  await page.locator("tbody tr").nth(320).waitFor();
 });
+
+scenario(
+  "a session that does not exist gets the server's words",
+  async (page) => {
+    await page.goto("sessions/00000000-0000-4000-8000-000000000000");
+    await sees(page, "[role=alert]", "no session");
+  },
+  /status of 404/,
+);
