@@ -20,9 +20,7 @@ export const updateSession = ({ id }, update) => change("PATCH", `sessions/${id}
 export async function deleteSession({ id, pinned }) {
   if (pinned) throw new Error(PINNED);
   await change("DELETE", `sessions/${id}`).catch((error) => {
-    if (hasStatus(error, 409)) throw new Error(PINNED);
-    // Someone else has deleted it already.
-    if (!hasStatus(error, 404)) throw error;
+    throw hasStatus(error, 409) ? new Error(PINNED) : error;
   });
 }
 
