@@ -52,7 +52,7 @@ export const isFiltered = () => FILTER_PARAMS.some((name) => param(name).trim())
 /** Why a filter cannot match anything yet, if it cannot. @param {Filter} filter */
 export function mistakeIn({ selector, from, to }) {
   if (selector && !selector.endsWith("}")) return 'A selector looks like {branch="main"}.';
-  return from !== null && to !== null && from >= to ? "The first day is after the last." : null;
+  return from !== null && to !== null && param("from") > param("to") ? "The first day is after the last." : null;
 }
 
 /** @param {() => void} onChange */

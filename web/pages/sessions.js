@@ -20,6 +20,8 @@ export { contents, labelChips } from "../list/summary.js";
 /** @typedef {Session | import("../list/groups.js").Group} Entry */
 
 const REFRESH_MS = 2000;
+/** Drawing more rows than this on each change would make the page stutter. */
+const MAX_ROWS = 1000;
 
 /** @param {Entry[]} entries */
 const sessionsOf = (entries) => entries.flatMap((entry) => (isGroup(entry) ? entry.sessions : [entry]));
@@ -34,10 +36,10 @@ function noMatch() {
 
 /** @param {Listing} listing @param {Entry[]} entries @param {() => void} reload */
 function olderButton({ length, nextCursor }, entries, reload) {
-  if (length >= MAX_SESSIONS) {
+  if (length >= MAX_SESSIONS || entries.length >= MAX_ROWS) {
     const onward = () => go(urlWith({ cursor: nextCursor, rows: null, at: null }));
     return emptyNote(
-      `The list holds ${format.number(length)} at a time. `,
+      `The list is full, at ${format.plural(length, "session")}. `,
       button("Go on to older sessions", "", onward),
     );
   }

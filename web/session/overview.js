@@ -12,6 +12,7 @@ import { download } from "./download.js";
 import { recordingSection } from "./relatives.js";
 
 const OUTPUT_LINES = 200;
+const MAX_FILES = 1000;
 /** `tracedock run` keeps half of this from each end of the output. */
 const KEPT_OUTPUT_BYTES = 64 * 1024;
 /** The escape sequences that set a terminal's colours, move its cursor or make a link (ECMA-48's CSI and OSC). */
@@ -73,7 +74,7 @@ function diagnosticsTable(diagnostics) {
 /** The files that were uploaded, each of which can be downloaded. @param {Context} context */
 async function filesSection({ session, get }) {
   if (!session.has_original) return null;
-  const page = await get("files");
+  const page = await get("files", { limit: MAX_FILES });
   const problem = h("div");
   /** @param {unknown} error */
   const report = (error) => fill(problem, h("div", { class: "notice error", role: "alert" }, describe(error)));

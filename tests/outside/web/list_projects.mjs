@@ -1,0 +1,43 @@
+// The list for someone who has several projects, on a server that needs tokens, under a path prefix.
+
+import assert from "node:assert/strict";
+import { SERVER, param, path, scenario, sees, send } from "./browser.mjs";
+import { lists, press } from "./list.mjs";
+
+/** @typedef {import("./browser.mjs").Page} Page */
+
+await fetch(`${SERVER}api/v1/projects`, {
+  method: "POST",
+  headers: { authorization: `Bearer ${process.env.ADMIN_TOKEN}` },
+  body: JSON.stringify({ name: "games" }),
+});
+
+/** @param {Page} page @param {string | undefined} token */
+async function openListAs(page, token) {
+  await page.goto("./");
+  await page.getByLabel("Token").fill(String(token));
+  await page.keyboard.press("Enter");
+}
+
+scenario("one run_id in two projects is two runs, and a reader is offered no changes", async (page) => {
+  for (const project of ["default", "games", "games"]) {
+    await send("POST", `sessions?project=${project}`, { name: `of ${project}`, labels: { run_id: "nightly" } });
+  }
+  await openListAs(page, process.env.READ_TOKEN);
+  await sees(page, "tr", "of games", "run, 2 sessions");
+  await lists(page, ["of default"]);
+  await page.getByLabel("Tick all").check();
+  await sees(page, ".ticked", "3 ticked");
+  assert.equal(await page.getByRole("button", { name: /Edit|Pin|Delete|Upload/ }).count(), 0);
+  await page.getByRole("link", { name: "One clock" }).click();
+  assert.equal(await param(page, "project"), "games");
+});
+
+scenario("an upload with no project chosen waits until one is", async (page) => {
+  await openListAs(page, process.env.ADMIN_TOKEN);
+  await page.locator("[type=file]").setInputFiles(path("examples/trace.json"));
+  await page.getByLabel("Send to").selectOption("games");
+  await press(page, "Send");
+  await page.getByRole("link", { name: "Overview" }).click();
+  await sees(page, "dl", /Project\s*games/);
+});
