@@ -7,7 +7,7 @@ import { describe } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
 import { button, link, muted, spacer } from "../lib/widgets.js";
 import { editForm } from "../session/edit.js";
-import { confirmDeletion, deleteSession, mayEdit, updateSession } from "./changes.js";
+import { confirmDeletion, deleteSession, fullName, mayEdit, updateSession } from "./changes.js";
 
 /** @typedef {{session: Session, error: unknown}} Failure */
 
@@ -37,7 +37,7 @@ async function forEach(sessions, act, onProgress) {
 /** @param {string} verb In the past tense. @param {number} count @param {Failure[]} failures @param {() => void} dismiss */
 function outcomeNotice(verb, count, failures, dismiss) {
   const lines = failures.map(({ session, error }) =>
-    h("li", {}, link(href(`sessions/${session.id}`), session.name), `: ${describe(error)}`),
+    h("li", {}, link(href(`sessions/${session.id}`), fullName(session)), `: ${describe(error)}`),
   );
   const hasFailed = failures.length > 0;
   const some = hasFailed ? `${format.number(count - failures.length)} of ` : "";

@@ -10,6 +10,9 @@ import * as format from "../lib/format.js";
 const MAX_NAMES_IN_QUESTION = 5;
 const PINNED = "it is pinned; unpin it to delete it";
 
+/** The parts of a recording share one name. @param {Session} session */
+export const fullName = ({ name, part }) => (part ? `${name} (part ${part.number})` : name);
+
 /** @param {Session} session */
 export const mayEdit = (session) => projectsWith("edit").includes(session.project);
 
@@ -27,7 +30,7 @@ export async function deleteSession({ id, pinned }) {
 /** @param {Session[]} sessions @param {(string | false)[]} remarks */
 export function confirmDeletion(sessions, ...remarks) {
   const isOne = sessions.length === 1;
-  const names = sessions.slice(0, MAX_NAMES_IN_QUESTION).map(({ name }) => name);
+  const names = sessions.slice(0, MAX_NAMES_IN_QUESTION).map(fullName);
   const others = sessions.length - names.length;
   const explanation = [
     !isOne && `${names.join(", ")}${others > 0 ? ` and ${format.number(others)} more` : ""}.`,

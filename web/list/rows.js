@@ -6,6 +6,7 @@ import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
 import { href, param, replaceParams } from "../lib/url.js";
 import { badge, link, muted } from "../lib/widgets.js";
+import { fullName } from "./changes.js";
 import { isFiltered } from "./filter.js";
 import { familyTimelineHref, isGroup } from "./groups.js";
 import { commonLabels, contents, labelChips, marks, pin } from "./summary.js";
@@ -45,7 +46,7 @@ function sessionRow(session, ticks, common, group) {
   const labels = Object.entries(session.labels).filter(([key]) => !group || !Object.hasOwn(common, key));
   const chips = labelChips({ ...session, labels: Object.fromEntries(labels) }, (key) => Object.hasOwn(common, key));
   return {
-    tick: ticks.box(`Tick ${name}`, [session], id),
+    tick: ticks.box(`Tick ${fullName(session)}`, [session], id),
     name: h("div", { class: group ? "naming member" : "naming" }, link(href(`sessions/${id}`), name), marks(session)),
     project: session.project,
     state: [badge(state), why && why !== "finished" && h("div", {}, muted(format.fromSnakeCase(why)))],

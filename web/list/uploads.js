@@ -1,4 +1,4 @@
-// Uploads, which outlast the page that began them. A tray over whatever page is open shows how each is doing.
+// Uploads, which outlast the page that began them. A tray under whatever page is open shows how each is doing.
 
 import { credentials, projectsWith, refusal } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
