@@ -28,6 +28,8 @@ def run(options: Options) -> list[Row]:
     smoothness = f"{share:.1%} of {len(frames_ms):,} frames; the slowest took {max(frames_ms):.0f} ms"
     waits = f"{statistics.median(waits_ms):.0f} ms; {max(waits_ms):.0f} ms"
     return [
-        Row(f"Frames under {TARGET_MS} ms while {zones:,} zones are panned and zoomed", smoothness, "95%", share >= 0.95),
+        Row(
+            f"Frames under {TARGET_MS} ms while {zones:,} zones are panned and zoomed", smoothness, "95%", share >= 0.95
+        ),
         Row("The wait for the last tile after a gesture: the median; the longest", waits, "", None),
     ]
