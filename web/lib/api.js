@@ -21,6 +21,7 @@ export let access = {
   name: null,
   kind: null,
   scopes: [],
+  scopes_everywhere: [],
   projects: [],
   session: null,
   include_private: null,

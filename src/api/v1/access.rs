@@ -27,6 +27,8 @@ struct AccessBody {
     kind: Option<ActorKind>,
     /// Those that hold in any project, with those that they imply, but `admin` stands for `edit` too. A share link has none.
     scopes: Vec<Scope>,
+    /// Those that hold in every project, also in those that are made later.
+    scopes_everywhere: Vec<Scope>,
     projects: Vec<ProjectAccess>,
     /// The session that a share link reads.
     session: Option<String>,
@@ -59,6 +61,7 @@ async fn get_access(State(app): State<App>, Extension(caller): Extension<Caller>
         name: caller.name(),
         kind: member.map(|member| member.actor.kind),
         scopes: rights.scopes().filter(|scope| *scope != Scope::Edit || !caller.has(Scope::Admin)).collect(),
+        scopes_everywhere: rights.scopes().filter(|scope| rights.projects(*scope).is_all()).collect(),
         projects: app.access.existing(&rights.member_of()).into_iter().map(describe).collect(),
         session: share.map(|share| share.session.to_string()),
         expires_at: share.map(|share| share.expires_at).or(member.and_then(|member| member.expires_at)),

@@ -123,6 +123,10 @@ pub enum BudgetVerdict {
 pub struct BudgetItem {
     /// The budget as it was written.
     pub budget: String,
+    /// The name that it is about.
+    #[serde(default)]
+    #[schema(required)]
+    pub name: String,
     pub verdict: BudgetVerdict,
     /// Why it is `missing` or `unknown`.
     pub reason: Option<String>,

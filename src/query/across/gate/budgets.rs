@@ -27,8 +27,8 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
     let rollup = reader.runtime.block_on(reader.store.rollups(&[session.key]))?.remove(&session.key);
     let judge = |budget: &Budget| {
         reader.deadline.check()?;
-        reader.memory.keep(size_of::<BudgetItem>() + 2 * budget.text.len())?;
-        let mut item = BudgetItem { budget: budget.text.clone(), ..BudgetItem::default() };
+        reader.memory.keep(size_of::<BudgetItem>() + 3 * budget.text.len())?;
+        let mut item = BudgetItem { budget: budget.text.clone(), name: budget.name.clone(), ..BudgetItem::default() };
         match measure(&mut item, reader, session, rollup.as_ref(), budget) {
             Err(error) if error.code == Code::InvalidRequest => item.reason = Some(error.detail),
             measured => item.verdict = measured?,
