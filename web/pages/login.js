@@ -1,11 +1,13 @@
 // Approves the personal token that `tracedock login` asks for, and lists the person's tokens.
 
-import { access, get, request, sendsSecret, signInWithProvider } from "../lib/api.js";
+import { access, change, sendsSecret, signInWithProvider } from "../lib/api.js";
+import { copyButton } from "../lib/copy.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { describe } from "../lib/tasks.js";
 import { integerParam, param } from "../lib/url.js";
-import { button, emptyNote, facts, muted, section, spacer } from "../lib/widgets.js";
+import { button, facts } from "../lib/widgets.js";
+import { personalTokens } from "../settings/tokens.js";
 
 /** @param {string} name */
 const params = (name) => new URLSearchParams(location.search).getAll(name);
@@ -41,10 +43,14 @@ function approval(onError) {
   const choice = h("div");
 
   async function approve() {
-    const body = new Blob([JSON.stringify(asked)], { type: "application/json" });
-    const { code } = await (await request("login/codes", {}, { method: "POST", body })).json();
+    const { code } = await change("POST", "login/codes", asked);
     if (!callback) {
-      fill(choice, h("p", {}, "Paste this code into your own terminal, and nowhere else:"), h("pre", {}, code));
+      fill(
+        choice,
+        h("p", {}, "Paste this code into your own terminal, and nowhere else:"),
+        h("pre", {}, code),
+        h("p", {}, copyButton(code)),
+      );
       return;
     }
     callback.searchParams.set("code", code);
@@ -87,30 +93,12 @@ function signInFirst() {
 }
 
 /** @param {AbortSignal} signal */
-export async function loginPage(signal) {
+export function loginPage(signal) {
   document.title = "Command line · Tracedock";
   if (access.kind !== "person" || sendsSecret()) return signInFirst();
   const problem = h("p", { class: "bad", role: "alert" });
   /** @param {unknown} error */
   const onError = (error) => void (problem.textContent = describe(error));
-  const list = h("div");
-
-  /** @param {string} id */
-  const revoke = (id) => request(`personal-tokens/${id}`, {}, { method: "DELETE" }).then(drawList, onError);
-
-  async function drawList() {
-    const { items } = await get("personal-tokens", { limit: 100 }, signal);
-    const rows = items.map(({ id, name, scopes, projects, expires_at, last_used_at }) => {
-      const reach = `${scopes.join(", ")} in ${projects?.join(", ") ?? "all projects"}`;
-      const use = last_used_at ? `used ${format.ago(last_used_at)}` : "never used";
-      const details = muted(`${reach}; until ${format.date(expires_at ?? "")}; ${use}`);
-      const remove = button("Revoke", "", () => revoke(id).catch(onError));
-      return h("div", { class: "row" }, h("div", {}, h("div", {}, name), details), spacer(), remove);
-    });
-    fill(list, rows.length > 0 ? rows : emptyNote("You have none. The command tracedock login makes one."));
-  }
-
-  await drawList();
   const question = param("challenge") ? approval(onError) : null;
-  return h("div", { class: "card" }, question, problem, section("Your personal tokens", list));
+  return h("div", { class: "card" }, question, problem, personalTokens(signal));
 }
