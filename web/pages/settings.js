@@ -9,7 +9,7 @@ import { auditTab, rejectionsTab } from "../settings/logs.js";
 import { peopleTab } from "../settings/people.js";
 import { projectsTab } from "../settings/projects.js";
 import { recordingsTab } from "../settings/recordings.js";
-import { isAdmin, loadRights } from "../settings/rights.js";
+import { isAdmin } from "../settings/rights.js";
 import { sharesTab } from "../settings/shares.js";
 import { scrapingTab, tracyTab } from "../settings/targets.js";
 import { tokensTab } from "../settings/tokens.js";
@@ -53,7 +53,6 @@ function projectChip() {
 
 /** @param {AbortSignal} signal */
 export async function settingsPage(signal) {
-  await loadRights();
   const tab = TABS.find(({ name }) => name === param("tab")) ?? TABS[0];
   document.title = `${tab.title} · Settings · Tracedock`;
   const offered = TABS.filter(({ whyHidden }) => !whyHidden?.());

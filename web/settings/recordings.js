@@ -11,8 +11,8 @@ import { aside, past, projectColumn, prose, sessionLink, words } from "./columns
 import { pagedList } from "./list.js";
 import { TIME, write } from "./units.js";
 
-/** A selector has a limited length, and so can leave out only this many recordings. */
-const MOST_SKIPPED = 20;
+/** A selector has at most 64 matchers, and so can leave out only this many recordings. */
+const MOST_SKIPPED = 60;
 
 /** @type {Record<Schemas["KeepReason"], string>} */
 const REASONS = {

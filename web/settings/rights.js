@@ -1,7 +1,6 @@
 // What the visitor may do in the settings.
 
-import { access, get, projectsWith } from "../lib/api.js";
-import { hasStatus } from "../lib/errors.js";
+import { access, projectsWith } from "../lib/api.js";
 import { selectField } from "../lib/form.js";
 import { param } from "../lib/url.js";
 
@@ -9,15 +8,8 @@ import { param } from "../lib/url.js";
 export const isAdmin = (project = param("project")) =>
   projectsWith("admin").some((name) => !project || name === project);
 
-let rulesServer = false;
-
-export async function loadRights() {
-  const refused = (/** @type {unknown} */ error) => (hasStatus(error, 403) ? false : Promise.reject(error));
-  rulesServer = access.scopes.includes("admin") && Boolean(await get("people", { limit: 1 }).catch(refused));
-}
-
 /** Whether the visitor is an admin of every project, also of those that come later. */
-export const isServerAdmin = () => rulesServer;
+export const isServerAdmin = () => access.scopes_everywhere.includes("admin");
 
 /** The field that says in which of an admin's projects something is made. @param {[string, string][]} others */
 export function projectChoice(...others) {
