@@ -1,14 +1,15 @@
 // A flame graph, root at the top, with zoom, search and keys. The URL's `zoom` is the index of the widest node.
 
 import { label, surface, tooltip } from "./canvas.js";
-import { h, onKeys } from "./dom.js";
+import { fill, h, onKeys } from "./dom.js";
 import * as format from "./format.js";
+import { filePath } from "./path.js";
 import { integerParam, param, pushParams, replaceParams } from "./url.js";
 import { searchTest } from "./widgets.js";
 
 const ROW = 19;
 export const MAX_NODES = 10000;
-export const FLAME_HELP = "Click zooms in · Esc zooms out · arrows move, F zooms";
+export const FLAME_HELP = "Click chooses and zooms in · Esc zooms out · arrows move, F zooms";
 
 /** @param {{estimated: boolean}} answer */
 export const estimateNote = ({ estimated }) =>
@@ -19,15 +20,20 @@ export const estimateNote = ({ estimated }) =>
 /** @param {Box} box */
 const describe = ({ name, file, lines }) => [name, ...(file ? [file] : []), ...lines()];
 
-/** @param {AbortSignal} signal */
-export function flameGraph(signal) {
+/**
+ * @param {AbortSignal} signal
+ * @param {(box: Box | null) => void} [onChoose] Called when the cursor moves to another function, or to a box that is none.
+ */
+export function flameGraph(signal, onChoose) {
   /** The nodes in depth-first order. @type {Box[]} */
   let boxes = [];
   /** Each box's left edge, in the units of its width. @type {number[]} */
   let lefts = [];
   let zoom = 0;
   let cursor = 0;
-  const status = h("div", { class: "status", role: "status" });
+  /** The function that `onChoose` last heard of. */
+  let announced = "";
+  const status = h("div", { class: "status chosen-box", role: "status" });
   const { element, canvas, redraw, setHeight } = surface(signal, "Flame graph", draw);
 
   /** @param {number} index @param {number} width */
@@ -69,8 +75,14 @@ export function flameGraph(signal) {
 
   function refresh() {
     if (boxes.length === 0) return;
-    const found = param("q") ? [`${format.percent(matchedShare())} matches`] : [];
-    status.textContent = [...found, ...describe(boxes[cursor])].join("  ·  ");
+    const found = param("q") && h("span", {}, `${format.percent(matchedShare())} matches`);
+    const box = boxes[cursor];
+    const figures = h("span", {}, box.lines().join(" · "));
+    fill(status, found || null, h("strong", { title: box.name }, box.name), figures, filePath(box.file));
+    const isFunction = box.parent !== null && !box.folded;
+    const identity = isFunction ? JSON.stringify([box.name, box.file]) : "";
+    if (identity !== announced) onChoose?.(isFunction ? box : null);
+    announced = identity;
     redraw();
   }
 

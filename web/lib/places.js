@@ -80,7 +80,8 @@ async function spanPlaces(scope, subject) {
   const metric = SPAN_METRICS.find((each) => each === subject.metric) ?? SPAN_METRICS[0];
   // Samples may have a metric of the same name, which then hides that of the spans.
   const hasStacks = session.counts.samples === 0 || (await functionNamed(scope, { name, kind: "span" }, metric));
-  const lineMetric = session.counts.steps > 0 && session.counts.samples === 0 ? "steps" : metric;
+  // Source counts steps by default, which says more than the one line that a span knows.
+  const lineMetric = session.counts.steps > 0 && session.counts.samples === 0 ? null : metric;
   const places = [
     start_ns !== null && hasTimeline(session) && onTimeline(scope, { ...first, start_ns }, { q: subject.name }),
     hasStacks && place("Flame graph", "flame", { focus: name, metric }),

@@ -45,9 +45,10 @@ export const TIME_COLUMNS = /** @type {const} */ ([
  * @param {string} [options.sortParam] The URL's parameter for the order. Without one the rows stay as they are.
  * @param {(row: T) => void} [options.onOpen] Makes the rows clickable.
  * @param {(row: T) => boolean} [options.isOpen]
+ * @param {boolean} [options.revealsOpen] Scrolls to the open row, however far down it is.
  * @param {number} [options.rowsAtOnce]
  */
-export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = ROWS_AT_ONCE } = {}) {
+export function table(rows, columns, { sortParam, onOpen, isOpen, revealsOpen, rowsAtOnce = ROWS_AT_ONCE } = {}) {
   const element = h("table");
   let shown = rowsAtOnce;
   const order = () => (sortParam ? param(sortParam) : "");
@@ -83,14 +84,16 @@ export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = R
       h("td", { class: kind ?? "number", title: kind === "name" && value(row) }, show(row)),
     );
     if (!onOpen) return h("tr", {}, cells);
-    const onclick = () => {
+    /** A link or a button in a row has its own job. @param {Event} event */
+    const onclick = ({ target }) => {
+      if (target instanceof Element && target.closest("a[href], button, input")) return;
       onOpen(row);
       draw();
     };
     /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
       const next = { ArrowDown: tr.nextElementSibling, ArrowUp: tr.previousElementSibling }[event.key];
-      if (event.key === "Enter") onclick();
+      if (event.key === "Enter") onclick(event);
       if (!(next instanceof HTMLElement)) return;
       event.preventDefault();
       next.focus();
@@ -114,8 +117,24 @@ export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = R
     );
   }
 
+  const openAt = isOpen ? sorted().findIndex(isOpen) : -1;
+  if (revealsOpen) shown = Math.max(shown, openAt + 1);
   draw();
+  if (revealsOpen && openAt >= 0) reveal(element.tBodies[0].rows[openAt]);
   return element;
+}
+
+/**
+ * Scrolls to an element as soon as it is laid out, since a view is built before it joins the page.
+ * @param {Element} element
+ */
+export function reveal(element) {
+  const observer = new ResizeObserver(() => {
+    if (!element.isConnected) return;
+    observer.disconnect();
+    element.scrollIntoView({ block: "nearest", inline: "start" });
+  });
+  observer.observe(element);
 }
 
 /**

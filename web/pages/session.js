@@ -1,65 +1,35 @@
-// One session: its state, and the views that it has data for.
+// One session: its title and state, and the tabs of its views.
 
 import { getSession, sessionGetter } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { failure, isAbort, poll } from "../lib/tasks.js";
-import { go, param, range, replaceParams, viewHref } from "../lib/url.js";
-import { badge, link, muted, spacer, tabs } from "../lib/widgets.js";
+import { go, param, replaceParams, viewHref } from "../lib/url.js";
+import { badge, emptyNote, link, muted, spacer, tabs } from "../lib/widgets.js";
+import { contents, labelChips, marks } from "../list/summary.js";
 import { actions } from "../session/actions.js";
-import { flameView, functionsView } from "../session/profile.js";
-import { messagesView } from "../session/messages.js";
-import { overviewView, stateSummary } from "../session/overview.js";
-import { framesView, kernelsView, locksView, memoryView } from "../session/resources.js";
-import { sourceView, stepsView } from "../session/source.js";
-import { statsView } from "../session/stats.js";
-import { timelineView } from "../timeline/view.js";
-import { contents, labelChips } from "./sessions.js";
+import { stateSummary } from "../session/overview.js";
+import { tabUrls } from "../session/view-state.js";
+import { OVERVIEW, VIEWS, viewsOf } from "../session/views.js";
+
+/** @import { View } from "../session/views.js" */
 
 const REFRESH_MS = 700;
-const TIMED = ["spans", "open_spans", "counter_points", "frames"];
-/** The formats whose spans are pauses or markers beside the samples. */
-const SAMPLED_FORMATS = ["jfr", "firefox"];
 
-/** A view is offered if the session has any of what it `needs`. The first one offered opens by default. */
-const VIEWS = [
-  { name: "timeline", title: "Timeline", open: timelineView, needs: TIMED },
-  { name: "flame", title: "Flame graph", open: flameView, needs: ["spans", "open_spans", "samples"] },
-  { name: "stats", title: "Statistics", open: statsView, needs: ["spans"] },
-  { name: "functions", title: "Functions", open: functionsView, needs: ["samples"] },
-  { name: "steps", title: "Steps", open: stepsView, needs: ["steps"] },
-  { name: "source", title: "Source", open: sourceView, needs: ["lines"] },
-  { name: "kernels", title: "Kernels", open: kernelsView, needs: ["dispatches"] },
-  { name: "frames", title: "Frames", open: framesView, needs: ["frames"] },
-  { name: "memory", title: "Memory", open: memoryView, needs: ["allocations"] },
-  { name: "locks", title: "Locks", open: locksView, needs: ["lock_waits", "lock_holds"] },
-  { name: "messages", title: "Messages", open: messagesView, needs: ["messages"] },
-];
-const OVERVIEW = { name: "overview", title: "Overview", open: overviewView };
+/** The profiler's own count of samples, if it kept one. The session counts only their stacks. @param {Context} context */
+async function countSamples({ session: { counts }, get }) {
+  if (counts.samples === 0) return null;
+  const { items } = await get("metrics", { limit: 1000 });
+  if (!items.some(({ name, unit }) => name === "samples" && unit === "count")) return null;
+  const { total, width } = await get("top", { metric: "samples", limit: 1 });
+  // A profile of differences has negative counts, whose sum is no number of samples.
+  return total === width ? total : null;
+}
 
-/**
- * Whether a session has costs by line, by its id and state. The server scans to answer this, so it is asked once.
- * @type {Map<string, boolean>}
- */
-const HAS_LINES = new Map();
-
-/** @param {Context} context */
-async function viewsOf({ session, get }) {
-  const { counts, first_ns, last_ns } = session;
-  const key = `${session.id} ${session.state}`;
-  if (counts.samples + counts.steps > 0 && !HAS_LINES.has(key)) {
-    const lines = await get("lines", { limit: 1 });
-    HAS_LINES.set(key, lines.items.length > 0);
-  }
-  /** @type {Record<string, number>} */
-  const has = { ...counts, lines: Number(HAS_LINES.get(key)) };
-  const hasClock = first_ns !== null && last_ns !== null;
-  const offered = VIEWS.filter(({ needs }) => needs.some((kind) => has[kind] > 0) && (needs !== TIMED || hasClock));
-  const hasSideSpans = SAMPLED_FORMATS.includes(session.format);
-  // Without spans a timeline is only counters, which say less than a profile does.
-  const isProfile = counts.samples > 0 && (counts.spans + counts.open_spans === 0 || hasSideSpans);
-  const first = offered.find(({ name }) => name === (counts.steps > 0 ? "steps" : isProfile && "flame"));
-  return { all: [...offered, OVERVIEW], first: first ?? offered.at(0) ?? OVERVIEW };
+/** A URL may ask for a view that the session has no data for. @param {View} view @param {View} first @param {Session} session */
+function missingNote(view, first, { state }) {
+  const why = `This session has nothing for ${view.title} to show${state === "live" ? " yet" : ""}. `;
+  return emptyNote(why, link(viewHref(first.name), `Go to ${first.title}`));
 }
 
 /** @param {AbortSignal} signal @param {string} id */
@@ -73,8 +43,12 @@ export async function sessionPage(signal, id) {
     get: sessionGetter(id, signal),
     onChange: (listener) => void listeners.push(listener),
   };
-  let views = await viewsOf(context);
-  const view = views.all.find(({ name }) => name === param("view")) ?? views.first;
+  let [views, samplesTaken] = await Promise.all([viewsOf(context), countSamples(context)]);
+  const view = VIEWS.find(({ name }) => name === param("view")) ?? views.first;
+  // The test for lines reads only a few spans, so Source is left to find out for itself.
+  const hasData = () => views.all.includes(view) || (view.name === "source" && context.session.counts.spans > 0);
+  const isMissing = !hasData();
+  const tabUrl = tabUrls(signal, id, view.name);
   const title = h("div", { class: "title" });
   const notice = h("div");
   const tabBar = h("div");
@@ -82,30 +56,37 @@ export async function sessionPage(signal, id) {
   function drawTitle() {
     const { session } = context;
     document.title = `${session.name} · Tracedock`;
-    const about = [session.format, contents(session), session.duration_ns && format.duration(session.duration_ns)];
+    const about = [
+      session.format,
+      contents(session, samplesTaken),
+      session.duration_ns && format.duration(session.duration_ns),
+    ];
     const summary = muted([...about, format.date(session.created_at)].filter(Boolean).join(" · "));
-    fill(title, h("h1", { title: session.name }, session.name), badge(session.state), summary, labelChips(session));
+    const name = h("h1", { title: session.name }, session.name);
+    fill(title, name, marks(session), badge(session.state), summary, labelChips(session));
     const { text, needsNotice } = stateSummary(session);
     const more = link(viewHref("overview"), "Details and output");
     fill(notice, needsNotice && view !== OVERVIEW && h("div", { class: "notice warning" }, h("span", {}, text), more));
   }
 
   function drawTabs() {
-    const url = (/** @type {string} */ name) => viewHref(name, { ...range(), metric: param("metric") });
-    const entries = views.all.map((each) => ({ ...each, url: () => url(each.name) }));
+    const shown = VIEWS.filter((each) => each === view || views.all.includes(each));
+    const entries = shown.map((each) => ({ ...each, url: () => tabUrl(each.name) }));
     fill(tabBar, tabs("Views", entries, view.name));
   }
 
   async function refresh() {
     if (context.session.state !== "live") return;
-    const before = JSON.stringify(context.session);
-    context.session = await getSession(id, signal);
+    const session = await getSession(id, signal);
+    if (JSON.stringify(session) === JSON.stringify(context.session)) return drawTitle();
     const known = views;
-    views = await viewsOf(context);
+    // The session is replaced only once all has been fetched, so that a failure leaves the change to the next try.
+    const newer = { ...context, session };
+    [views, samplesTaken] = await Promise.all([viewsOf(newer), countSamples(newer)]);
+    context.session = session;
     drawTitle();
-    if (JSON.stringify(context.session) === before) return;
     // Someone who is waiting for the first events is taken to them.
-    if (known.all.length === 1 && views.all.length > 1) return go(location.href);
+    if ((known.all.length === 1 && views.all.length > 1) || (isMissing && hasData())) return go(location.href);
     if (views.all.length !== known.all.length) drawTabs();
     if (views.first !== view) replaceParams({ view: view.name });
     await Promise.all(listeners.map((listener) => listener()));
@@ -123,7 +104,13 @@ export async function sessionPage(signal, id) {
 
   drawTitle();
   drawTabs();
-  const content = await Promise.resolve(view.open(context)).catch((error) => failure(error, () => go(location.href)));
+  const opened = isMissing ? missingNote(view, views.first, context.session) : view.open(context);
+  const content = await Promise.resolve(opened).catch((error) => failure(error, () => go(location.href)));
   if (context.session.state === "live") void poll(signal, REFRESH_MS, tryRefresh);
-  return [h("div", { class: "heading" }, title, spacer(), actions(context, report)), notice, tabBar, content];
+  return [
+    h("div", { class: "heading session-heading" }, title, spacer(), actions(context, report)),
+    notice,
+    tabBar,
+    content,
+  ];
 }

@@ -1,11 +1,14 @@
 // The session's messages, searched on the server.
 
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
-import { go, param, range, urlWith } from "../lib/url.js";
+import { go, integerParam, param, range, replaceParams, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 import { timelineHref } from "../timeline/links.js";
+import { nothingNote } from "./parts.js";
+import { callStack } from "./stack.js";
 
 const PAGE_SIZE = 500;
 const MAX_MESSAGES = 10000;
@@ -21,21 +24,31 @@ const COLUMNS = [
   },
   { title: "Track", kind: "text", value: (row) => row.track, show: (row) => ui.muted(row.track) },
   { title: "Level", kind: "text", value: (row) => row.level, show: (row) => row.level && ui.badge(row.level) },
-  { title: "Message", kind: "wrap", value: (row) => row.text },
 ];
+
+/** @param {Context} context @returns {import("../lib/table.js").Column<Message>} */
+function textColumn(context) {
+  /** @param {Frame[]} frames */
+  const folded = (frames) =>
+    h("details", { class: "folded" }, h("summary", {}, "Call stack"), callStack(context, frames));
+  const show = (/** @type {Message} */ { text, stack }) => [text, Boolean(stack?.length) && folded(stack ?? [])];
+  return { title: "Message", kind: "wrap", value: (row) => row.text, show };
+}
 
 /** @param {Context} context */
 export function messagesView(context) {
   const order = param("order") || (context.session.state === "live" ? "latest" : "time");
-  let limit = PAGE_SIZE;
+  let limit = Math.min(MAX_MESSAGES, Math.max(PAGE_SIZE, integerParam("limit") ?? 0));
   const list = liveLoader(context, "scroll", async () => {
     const { items, next_cursor } = await context.get("messages", { search: param("q"), order, limit, ...range() });
-    if (items.length === 0) return ui.emptyNote("No message matches.");
+    if (items.length === 0)
+      return nothingNote(param("q") ? `No message contains “${param("q")}”` : "There is no message");
     const more = ui.button("Show more", "", () => {
       limit = Math.min(MAX_MESSAGES, limit * 2);
+      replaceParams({ limit });
       void list.reload();
     });
-    const columns = COLUMNS.filter(({ value }) => items.some((row) => value(row) !== null));
+    const columns = [...COLUMNS, textColumn(context)].filter(({ value }) => items.some((row) => value(row) !== null));
     const rest = limit < MAX_MESSAGES ? more : "There are more. Search, or pick a range on the timeline.";
     return [table(items, columns, { rowsAtOnce: limit }), next_cursor && ui.emptyNote(rest)];
   });

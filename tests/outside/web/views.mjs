@@ -61,7 +61,7 @@ scenario("statistics sort, a row opens its calls, and a call opens on the timeli
   await page.getByRole("button", { name: "Count" }).click();
   await sees(page, "tbody tr:first-child", "inner", "600");
   await page.locator("tr", { hasText: "outer" }).press("Enter");
-  await page.getByRole("img", { name: "Histogram" }).waitFor();
+  await page.getByRole("group", { name: "Histogram" }).waitFor();
   await page.locator(".side tbody a").first().click();
   await sees(page, ".details", "outer", /item \d+/, "features.cpp");
   await page.goBack();
@@ -84,10 +84,8 @@ scenario("a flame graph zooms, searches and changes its metric", async (page) =>
   await page.getByLabel("Metric").selectOption("samples");
   await sees(page, ".status", /Total \d+ \(/);
   await openTab(page, "Functions");
-  await page
-    .locator("tr", { has: page.getByTitle("main.main", { exact: true }) })
-    .getByText("callers")
-    .click();
+  await page.getByTitle("main.main", { exact: true }).click();
+  await page.getByRole("link", { name: "Callers" }).click();
   await sees(page, "button", "Callers of main.main");
   await openTab(page, "Source");
   await sees(page, ".listing", "does not hold", "main.");
