@@ -15,8 +15,6 @@ import { sessionTable } from "../list/rows.js";
 import { Ticks } from "../list/ticks.js";
 import { uploadControls } from "../list/upload-form.js";
 
-export { contents, labelChips } from "../list/summary.js";
-
 /** @typedef {Session | import("../list/groups.js").Group} Entry */
 
 const REFRESH_MS = 2000;

@@ -6,10 +6,11 @@ import * as format from "../lib/format.js";
 import { filePath } from "../lib/path.js";
 import { amount, table, truncationNote } from "../lib/table.js";
 import { describe, liveLoader } from "../lib/tasks.js";
-import { badge, button, facts, muted, pairs, section, stack } from "../lib/widgets.js";
+import { badge, button, facts, muted, pairs, section } from "../lib/widgets.js";
 import { labelChip } from "../list/summary.js";
 import { download } from "./download.js";
 import { recordingSection } from "./relatives.js";
+import { callStack } from "./stack.js";
 
 const OUTPUT_LINES = 200;
 const MAX_FILES = 1000;
@@ -124,7 +125,7 @@ export function overviewView(context) {
       h("p", { class: "lead" }, stateSummary(session).text),
       access.include_private === false && muted("This link leaves out the command, the output and the original file."),
       session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
-      Array.isArray(crashStack) && section("Where it crashed", stack(crashStack)),
+      Array.isArray(crashStack) && section("Where it crashed", callStack(context, crashStack)),
       recording,
       output && section("Output", h("pre", {}, output)),
       section(
