@@ -40,7 +40,7 @@ const REFRESH_MS = 2000;
  * @property {string} title
  * @property {Child} about
  * @property {(query: {limit: number, cursor: string | null, project: string}) => Promise<Page<T>>} load
- * @property {(row: NoInfer<T>) => string} [identity] Of the rows that share one, only the first is shown.
+ *   It is asked for each page in turn, from the first.
  * @property {(Column<NoInfer<T>> | false)[]} columns
  * @property {Child} empty Says why there is no row, and what would make one.
  * @property {Child} [controls]
@@ -84,7 +84,7 @@ export function cards(rows, columns) {
 }
 
 /** @template T @param {List<T>} list @param {number} pages @returns {Promise<Page<T>>} */
-async function loadPages({ load, identity }, pages) {
+async function loadPages({ load }, pages) {
   /** @type {T[]} */
   const rows = [];
   /** @type {string | null} */
@@ -94,8 +94,7 @@ async function loadPages({ load, identity }, pages) {
     rows.push(...page.items);
     cursor = page.next_cursor;
   } while (cursor && --pages > 0);
-  const items = identity ? [...Map.groupBy(rows, identity).values()].map(([first]) => first) : rows;
-  return { items, next_cursor: cursor };
+  return { items: rows, next_cursor: cursor };
 }
 
 /** @template T @param {Removal<T>} removal @param {(route: string) => void} remove @returns {Column<T>} */

@@ -13,6 +13,7 @@ import { TIME, write } from "./units.js";
 
 /** A selector has at most 64 matchers, and so can leave out only this many recordings. */
 const MOST_SKIPPED = 60;
+const RECORDINGS_AT_ONCE = 20;
 
 /** @type {Record<Schemas["KeepReason"], string>} */
 const REASONS = {
@@ -36,31 +37,40 @@ export function keeping(terms) {
 const recordingOf = (part) => String(part.labels.recording_id);
 
 /**
- * The API lists parts, the newest first, so a recording is known by the first of its parts that comes. Later pages
- * leave out the recordings that were just seen, since one of them may have thousands of parts.
- * @param {AbortSignal} signal
+ * The API lists only parts, the newest first, so a recording is known by the first of its parts that comes. Each
+ * request leaves out the recordings that were just seen, since one of them may have thousands of parts.
+ * @param {AbortSignal} signal @param {string[]} seen The ids of the recordings so far, which this adds to.
+ * @param {{cursor: string | null}} query @returns {Promise<Page<Session>>}
  */
-function partsOfRecordings(signal) {
-  /** @type {string[]} */
-  let seen = [];
-  return async (/** @type {Query} */ query) => {
-    if (!query.cursor) seen = [];
+async function latestParts(signal, seen, { cursor, ...query }) {
+  /** @type {Session[]} */
+  const items = [];
+  do {
     const skipped = ["", ...seen.slice(-MOST_SKIPPED)].map((id) => `recording_id!=${JSON.stringify(id)}`);
-    const page = await get("sessions", { ...query, selector: `{${skipped.join(",")}}` }, signal);
-    seen = [...new Set([...seen, ...page.items.map(recordingOf)])];
-    return page;
-  };
+    const page = await get("sessions", { ...query, cursor, selector: `{${skipped.join(",")}}` }, signal);
+    for (const part of page.items) {
+      if (seen.includes(recordingOf(part))) continue;
+      seen.push(recordingOf(part));
+      items.push(part);
+    }
+    cursor = page.next_cursor;
+  } while (cursor && items.length < RECORDINGS_AT_ONCE);
+  return { items, next_cursor: cursor };
 }
 
 /** @param {AbortSignal} signal */
-const recordings = (signal) =>
-  pagedList(signal, {
+function recordings(signal) {
+  /** @type {string[]} */
+  let seen = [];
+  return pagedList(signal, {
     name: "recordings",
     title: "Recordings",
     about:
       "A recording is a long capture in parts. A flight recorder keeps only its last parts and those that went wrong.",
-    load: partsOfRecordings(signal),
-    identity: recordingOf,
+    load: (query) => {
+      if (!query.cursor) seen = [];
+      return latestParts(signal, seen, query);
+    },
     columns: [
       prose("Recording", (row) => link(href("settings", { tab: "recordings", recording: recordingOf(row) }), row.name)),
       projectColumn(),
@@ -72,8 +82,8 @@ const recordings = (signal) =>
       "There is no recording. Give a Tracy target a time to keep, or run ",
       h("code", {}, "tracedock run --keep 10m -- PROGRAM"),
     ],
-    isLive: true,
   }).element;
+}
 
 /** @param {Session} part */
 function whyKept({ kept = [], pinned, part }) {
