@@ -130,6 +130,7 @@ fn the_command_closes_a_running_server_and_revoking_the_last_token_leaves_it_clo
 
         let token = database.token("ci", "read,ingest");
         let ci = server.with_token(&token);
+        assert_eq!(ci.get("access")["scopes_everywhere"], json!(["ingest", "read"]));
         assert_has(&ci.get("access"), json!({"token_required": true, "name": "ci", "scopes": ["ingest", "read"]}));
         server.fetch("sessions").expect_problem(401, "unauthorized", "tracedock token create");
         assert_eq!(server.fetch("sessions").headers["www-authenticate"], r#"Bearer realm="tracedock""#);

@@ -68,7 +68,7 @@ fn a_budget_takes_the_file_with_the_largest_figure_and_the_fastest_span_that_end
     on_both(|server| {
         let folded = "parse (a.py:1);lex (a.py:9) 60\nparse (a.py:1) 10\nparse (b.py:1) 30\n";
         let profile = Api::path_of(&server.send("POST", "uploads", folded).expect(201));
-        let items = json!([{"verdict": "broken", "file": "b.py", "value": 30.0}, {"file": "a.py", "value": 70.0}]);
+        let items = json!([{"name": "parse", "verdict": "broken", "file": "b.py", "value": 30.0}, {"file": "a.py", "value": 70.0}]);
         assert_has(&judge(server, &profile, "self(parse) < 20%\ntotal(parse) < 80%"), json!({"budgets": items}));
 
         let spans =

@@ -110,6 +110,7 @@ fn an_editor_changes_sessions_and_nothing_else() {
     let teams = Teams::start(&Database::sqlite());
     let editor = teams.member("bot", "edit", &["red"]);
     let session = teams.red.record(json!({}), one_span(1));
+    assert_eq!(editor.get("access")["scopes_everywhere"], json!([]));
     assert_has(&editor.get("access"), json!({"projects": [{"name": "red", "scopes": ["read", "edit"]}]}));
     assert_eq!(editor.send("PATCH", &session, r#"{"name": "kept", "pinned": true}"#).expect(200)["pinned"], true);
     editor.fetch("audit").expect_problem(403, "forbidden", "needs the admin scope");
