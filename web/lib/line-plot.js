@@ -60,9 +60,8 @@ const multiples = (first, last, step) => Array.from({ length: last - first + 1 }
 function yTicks(dots, unit) {
   const [least, most] = extent([0, ...dots.map(({ y }) => y)]);
   const rough = (most - least || 1) / Y_TICKS;
-  const size = unit === "bytes" ? 1024 ** Math.max(0, Math.floor(Math.log2(rough) / 10)) : 1;
-  const isWhole = unit === "bytes" || unit === "ns";
-  const step = Math.max(isWhole ? 1 : 0, format.roundStep(rough / size) * size);
+  const round = unit === "bytes" ? 2 ** Math.ceil(Math.log2(rough)) : format.roundStep(rough);
+  const step = unit === "bytes" || unit === "ns" ? Math.max(1, round) : round;
   return multiples(Math.floor(least / step), Math.ceil(most / step) || Number(least === 0), step);
 }
 
@@ -124,15 +123,12 @@ function axes(chart, scale) {
 function annotations({ marks = [], levels = [] }, scale) {
   const place = labelRow(scale, scale.top - 10);
   const links = marks.map((mark) => {
-    const x = scale.x(mark.x);
-    return svg(
-      "a",
-      { class: "mark", href: mark.url, "aria-label": mark.title },
-      svg("title", {}, mark.title),
-      svg("rect", { x: x - 12, y: 0, width: 24, height: scale.top }),
-      svg("line", { x1: x, x2: x, y1: scale.top - 6, y2: scale.bottom }),
-      place(mark),
-    );
+    const [x, text] = [scale.x(mark.x), place(mark)];
+    const upright = svg("line", { x1: x, x2: x, y1: scale.top - 6, y2: scale.bottom });
+    // A link with no label would lie over its neighbour's, and take the clicks that are meant for that one.
+    if (!text) return svg("g", { class: "mark" }, upright);
+    const properties = { class: "mark", href: mark.url, "aria-label": mark.title };
+    return svg("a", properties, svg("title", {}, mark.title), upright, text);
   });
   const bars = levels.map(({ from, to, y }) =>
     svg("line", { class: "level", x1: scale.x(from), x2: scale.x(to), y1: scale.y(y), y2: scale.y(y) }),

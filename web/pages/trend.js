@@ -1,155 +1,123 @@
-// One figure across many sessions. Each point opens its session.
+// One figure across many sessions, with the commits at which it shifted.
 
+import { inProject, chooseSelector, listSessions, showUnresolved } from "../across/choice.js";
+import { commitOf, serviceOf, sessionTable } from "../across/sessions.js";
+import { changeText, groupName, hasGroups, isWhole, shiftList, trendChart, valueText } from "../across/trend-chart.js";
+import { trendForm } from "../across/trend-form.js";
 import { get } from "../lib/api.js";
-import { tooltip } from "../lib/canvas.js";
-import { fill, h, svg } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { table } from "../lib/table.js";
+import { filePath } from "../lib/path.js";
 import { loader } from "../lib/tasks.js";
-import { href, param } from "../lib/url.js";
+import { param, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
-const HEIGHT = 320;
-const MARGIN = { left: 80, right: 24, top: 20, bottom: 44 };
-const STATS = ["", "p50", "p90", "p95", "p99", "mean", "min", "max", "total", "self", "count", "peak", "leak"];
+/** @typedef {import("../across/choice.js").Choice} Choice */
 
-/** @param {number} index */
-const groupColor = (index) => `oklch(0.62 0.15 ${(255 + index * 137.5) % 360})`;
+const PARAMETERS = ["name", "stat", "group_by", "kind", "metric", "file", "project", "max_sessions"];
+const MAX_LISTED = 200;
+const MAX_SESSIONS = 10_000;
+const MAX_OFFERED_NAMES = 40;
 
-/** Several projects make groups too. @param {TrendPoint[]} points */
-const hasGroups = (points) => Boolean(param("group_by")) || points.some(({ group }) => group !== null);
-
-/** @param {TrendPoint} point */
-const sessionHref = ({ session }) => href(`sessions/${session}`);
-
-/** @param {TrendPoint} point */
-const isWhole = ({ state, unfinished }) => state === "complete" && !unfinished;
-
-/** @param {TrendPoint} point @param {string} unit */
-const valueText = ({ value, unfinished }, unit) => `${unfinished ? "at least " : ""}${format.quantity(value, unit)}`;
-
-/**
- * Draws the sessions evenly spaced and not by time, since they come in bursts.
- * @param {Trend} trend @param {string} unit @param {number} width
- */
-function chart({ items: all, shifts }, unit, width) {
-  const items = all.flatMap(({ value, ...point }) => (value === null ? [] : [{ ...point, value }]));
-  if (items.length === 0) return ui.emptyNote("This figure is not known for any of the sessions.");
-  const values = items.map(({ value }) => value);
-  const least = Math.min(0, ...values);
-  const most = Math.max(0, ...values);
-  const step = format.roundStep((most - least || 1) / 5);
-  const low = Math.floor(least / step);
-  const high = Math.ceil(most / step) || 1;
-  const plot = { width: width - MARGIN.left - MARGIN.right, height: HEIGHT - MARGIN.top - MARGIN.bottom };
-  const x = (/** @type {number} */ index) => MARGIN.left + (plot.width * (index + 0.5)) / items.length;
-  const y = (/** @type {number} */ value) => MARGIN.top + (plot.height * (high - value / step)) / (high - low);
-
-  const grid = Array.from({ length: high - low + 1 }, (_, index) => (low + index) * step).map((value) => [
-    svg("line", { x1: MARGIN.left, x2: width - MARGIN.right, y1: y(value), y2: y(value) }),
-    svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, format.quantity(value, unit)),
-  ]);
-  const ends = [
-    svg("text", { x: MARGIN.left, y: HEIGHT - 24 }, format.date(items[0].time)),
-    svg(
-      "text",
-      { x: width - MARGIN.right, y: HEIGHT - 24, "text-anchor": "end" },
-      format.date(items[items.length - 1].time),
-    ),
+/** @param {Trend} trend @param {Choice} choice */
+function summary({ items, sessions, kind, metric, file }, { rule }) {
+  const more = sessions.used + sessions.skipped < MAX_SESSIONS && urlWith({ max_sessions: MAX_SESSIONS });
+  const notes = [
+    `${format.plural(items.length, "session")}${rule ? ` of ${rule}` : ""}${inProject()}`,
+    sessions.skipped > 0 && `${format.number(sessions.skipped)} skipped`,
+    items.some(commitOf) && "the axis has their commits",
+    sessions.truncated && ["older ones are cut off", more && [": ", ui.link(more, "take more")]],
+    kind === "function" && `metric ${metric}`,
+    filePath(file),
+    !items.every(isWhole) && "hollow points are not complete, and make no shift",
   ];
-  const placed = items.map((point, index) => ({ ...point, cx: x(index), cy: y(point.value) }));
-  const lines = [...Map.groupBy(placed, ({ group }) => group).values()].map((points, index) => {
-    const color = groupColor(index);
-    const dots = points.map((point) => {
-      const lines = [valueText(point, unit), point.session_name, point.group ?? "", format.date(point.time)];
-      const onpointermove = (/** @type {PointerEvent} */ event) => tooltip(event, lines);
-      const paint = { stroke: color, fill: isWhole(point) ? color : "var(--page)" };
-      return svg(
-        "a",
-        { href: sessionHref(point), "aria-label": lines.join(" "), onpointermove, onpointerleave: () => tooltip(null) },
-        svg("circle", { cx: point.cx, cy: point.cy, r: items.length > 200 ? 2 : 4, ...paint }),
-      );
-    });
-    return [svg("polyline", { points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" "), stroke: color }), dots];
-  });
-  const shifted = new Set(shifts.map(({ session }) => session));
-  const marks = placed
-    .filter(({ session }) => shifted.has(session))
-    .map(({ cx }) => svg("line", { class: "shift", x1: cx, x2: cx, y1: MARGIN.top, y2: MARGIN.top + plot.height }));
-  return svg("svg", { class: "trend", width, height: HEIGHT, "aria-label": "Trend" }, grid, ends, marks, lines);
+  const parts = notes.filter(Boolean).map((note, index) => [index > 0 && " · ", note]);
+  return h("div", { class: "summary muted" }, parts);
 }
 
-/** @param {AbortSignal} signal @param {Trend} trend */
-function results(signal, trend) {
-  const { items, sessions } = trend;
-  const stat = trend.stat ?? "";
-  const unit = trend.unit ?? "";
-  if (items.length === 0) return ui.emptyNote(`No session that matches has ${trend.name}.`);
-  const figure = h("div");
-  const observer = new ResizeObserver(() => figure.clientWidth && fill(figure, chart(trend, unit, figure.clientWidth)));
-  figure.style.height = `${HEIGHT}px`;
-  observer.observe(figure);
-  signal.addEventListener("abort", () => observer.disconnect());
-  const legend = [...new Set(items.map(({ group }) => group))].map((group, index) => {
-    const dot = svg("svg", { width: 10, height: 10 }, svg("circle", { cx: 5, cy: 5, r: 4, fill: groupColor(index) }));
-    return hasGroups(items) && h("span", {}, dot, " ", group ?? "none");
-  });
-  const shifts = new Map(
-    trend.shifts.map(({ session, before, after }) => [
-      session,
-      `${format.quantity(before, unit)} → ${format.quantity(after, unit)}`,
-    ]),
-  );
-  const notes = [
-    trend.file,
-    trend.metric && `metric ${trend.metric}`,
-    format.plural(items.length, "session"),
-    sessions.skipped > 0 && `${format.number(sessions.skipped)} more lack the name`,
-    shifts.size > 0 && "dashed lines are shifts",
-    sessions.truncated && "older ones are left out",
-    !items.every(isWhole) && "hollow points are not complete",
-    trend.other_files.length > 0 && `the name is also in ${trend.other_files.join(", ")}`,
-  ];
+/** Says where one line may hide or mix different things. @param {Trend} trend */
+function warnings({ items, other_files }) {
+  const services = new Set(items.map(({ labels, session_name }) => serviceOf({ labels, name: session_name })));
+  const apart = ui.link(urlWith({ group_by: "service_name" }), "Draw a line for each");
+  const files = other_files.map((file) => [" ", ui.link(urlWith({ file }), filePath(file))]);
   return [
-    h(
-      "div",
-      { class: "row" },
-      h("h2", {}, `${stat} of ${trend.name}`),
-      legend,
-      ui.muted(notes.filter(Boolean).join(" · ")),
-    ),
-    figure,
-    table(items.toReversed(), [
-      {
-        title: "Session",
-        kind: "name",
-        value: (row) => row.session_name,
-        show: (row) => ui.link(sessionHref(row), row.session_name),
-      },
-      { title: param("group_by") || "Project", kind: "name", value: (row) => row.group },
-      { title: "Commit", kind: "text", value: (row) => row.labels.commit?.slice(0, 8) ?? null },
-      { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
-      { title: stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
-      { title: "Shift", kind: "text", value: (row) => shifts.get(row.session) ?? null },
-      { title: "Created", value: (row) => format.date(row.time) },
-    ]),
+    services.size > 1 && !param("group_by") && h("div", {}, `These sessions are of ${services.size} services. `, apart),
+    files.length > 0 && h("div", {}, "A function of this name is also in", files),
+  ];
+}
+
+/** @param {Trend} trend */
+function usedSessions(trend) {
+  const shifts = new Map(trend.shifts.map((shift) => [shift.session, changeText(shift)]));
+  const rows = trend.items.map((point) => ({
+    ...point,
+    ...{ id: point.session, name: point.session_name, created_at: point.time },
+  }));
+  /** @type {import("../lib/table.js").Column<(typeof rows)[number]>[]} */
+  const columns = [{ title: trend.stat ?? "", value: (row) => valueText(row, trend.unit ?? "") }];
+  if (shifts.size > 0) columns.push({ title: "Shift", value: (row) => shifts.get(row.id) ?? null });
+  if (hasGroups(trend) && param("group_by") !== "commit") {
+    columns.push({ title: param("group_by") || "Project", kind: "text", value: (row) => groupName(row.group) });
+  }
+  return ui.section("Sessions used", sessionTable(rows.reverse(), columns));
+}
+
+/** @param {Trend} trend @param {Session[]} matching The newest of those that the selector matches. */
+function skippedSessions({ items, sessions, name }, matching) {
+  if (sessions.skipped === 0) return null;
+  const used = new Set(items.map(({ session }) => session));
+  const skipped = matching.slice(0, sessions.used + sessions.skipped).filter(({ id }) => !used.has(id));
+  const count = format.plural(sessions.skipped, "matching session");
+  const cut = skipped.length < sessions.skipped && ` Only those among the newest ${MAX_LISTED} are listed.`;
+  const why = h("p", { class: "muted" }, `This figure of ${name} is missing from ${count}, or has another unit.`, cut);
+  return ui.section("Sessions skipped", why, skipped.length > 0 && sessionTable(skipped));
+}
+
+/** @param {string} why @param {Map<string, unknown>} names */
+function offerNames(why, names) {
+  const fresh = { kind: null, stat: null, metric: null, file: null };
+  const links = [...names.keys()].slice(0, MAX_OFFERED_NAMES).map((name) => ui.link(urlWith({ name, ...fresh }), name));
+  return [ui.emptyNote(why), h("nav", { class: "names", "aria-label": "Names in the newest sessions" }, links)];
+}
+
+/** @param {Trend} trend */
+function whyEmpty({ name, sessions }) {
+  const narrowed = ["kind", "metric", "file"].filter(param).map((key) => `the ${key} ${param(key)}`);
+  const wanted = [`“${name}”`, narrowed.join(" and ")].filter(Boolean).join(" with ");
+  const count = `${sessions.truncated ? "newest " : ""}${format.plural(sessions.skipped, "matching session")}`;
+  return `There is no ${wanted} in the ${count}. The newest have these names:`;
+}
+
+/** @param {ReturnType<typeof trendForm>} form @param {AbortSignal} signal */
+async function results(form, signal) {
+  const choice = await chooseSelector("selector", signal);
+  const { items: matching } = await listSessions({ selector: choice.value, limit: MAX_LISTED }, signal);
+  if (matching.length === 0) {
+    const why = choice.value
+      ? `No session${inProject()} matches ${choice.value}.`
+      : `There is no session${inProject()} yet.`;
+    return ui.emptyNote(why);
+  }
+  const names = form.learn(matching);
+  if (!param("name")) {
+    return offerNames("Name a span, function, counter, frame set or lock to see it across sessions.", await names);
+  }
+  const query = Object.fromEntries(PARAMETERS.map((name) => [name, param(name)]));
+  const trend = await get("trend", { ...query, selector: choice.value }, signal);
+  form.answered(trend);
+  if (trend.items.length === 0) return offerNames(whyEmpty(trend), await names);
+  const title = h("h2", {}, `${trend.stat} of ${trend.name}`);
+  return [
+    h("section", { class: "trend-figure" }, title, summary(trend, choice), warnings(trend), trendChart(trend)),
+    shiftList(trend),
+    usedSessions(trend),
+    skippedSessions(trend, matching),
   ];
 }
 
 /** @param {AbortSignal} signal */
 export function trendPage(signal) {
-  const stats = STATS.map((value) => h("option", { value, selected: value === param("stat") }, value || "default"));
-  const form = ui.urlForm(
-    ui.field("Name", "name", { required: true, placeholder: "A span, function, Frame…", size: 26 }),
-    ui.field("Sessions", "selector", { class: "wide", placeholder: 'All, or {branch="main"}' }),
-    h("label", {}, ui.muted("Figure"), h("select", { name: "stat" }, stats)),
-    ui.field("A line for each", "group_by", { placeholder: "label", size: 10 }),
-    ui.projectField(),
-    h("button", { class: "primary" }, "Show"),
-  );
-  if (!param("name"))
-    return [form, ui.emptyNote("Name a span, function, counter, frame set or lock to see it across sessions.")];
-  const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file", "project"];
-  const query = Object.fromEntries(names.map((name) => [name, param(name)]));
-  return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];
+  const form = trendForm(signal);
+  const { element } = loader("scroll prose", () => results(form, signal).catch(showUnresolved));
+  return h("div", { class: "fill across" }, form.element, element);
 }
