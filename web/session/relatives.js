@@ -3,7 +3,7 @@
 import { get, projectsWith } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { href, selectorOf } from "../lib/url.js";
+import { href, param, selectorOf } from "../lib/url.js";
 import { facts, link, muted, section } from "../lib/widgets.js";
 import { familyBy, familyListHref, familyTimelineHref } from "../list/groups.js";
 
@@ -45,7 +45,7 @@ async function nearestParts({ project }, { recording_id, number }, to, signal) {
   return { before: parts.findLast((it) => it.number < number), after: parts.find((it) => it.number > number) };
 }
 
-/** Links to the parts before and after. Those between may have been deleted. @param {Context} context */
+/** Links to the same view of the parts before and after. Those between may have been deleted. @param {Context} context */
 async function neighbourLinks({ session, signal }) {
   const { part, ended_at, cut } = session;
   if (!part) return {};
@@ -56,7 +56,7 @@ async function neighbourLinks({ session, signal }) {
   const linkTo = (side, { id, number }) => {
     const missing = Math.abs(number - part.number) - 1;
     const gap = missing > 0 && muted(` (${missing} between ${missing === 1 ? "is" : "are"} missing)`);
-    return link(href(`sessions/${id}`), `${side} part, ${number}`, gap);
+    return link(href(`sessions/${id}`, { view: param("view") }), `${side} part, ${number}`, gap);
   };
   return { before: before && linkTo("Previous", before), after: after && linkTo("Next", after) };
 }

@@ -69,7 +69,7 @@ function linkItem({ id, expires_at, created_at, made_by, include_private, works 
   return h(
     "li",
     {},
-    h("div", { class: "row" }, h("div", { class: "spacer" }, about), button("Withdraw", "End this link now", withdraw)),
+    h("div", { class: "row" }, h("div", {}, about), button("Withdraw", "End this link now", withdraw)),
     url && copyField("Link", url),
   );
 }
