@@ -80,6 +80,21 @@ export function colorOf(name, isBold = false) {
   return isBold ? `oklch(${DARK.matches ? 0.58 : 0.7} 0.1 ${hue})` : tint(hue);
 }
 
+/** @type {Map<string, number>} */
+const WIDTHS = new Map();
+const MAX_WIDTHS = 20_000;
+
+/** Measuring takes longer than drawing, so widths are kept. @param {CanvasRenderingContext2D} pen @param {string} text */
+export function textWidth(pen, text) {
+  const key = `${pen.font} ${text}`;
+  let width = WIDTHS.get(key);
+  if (width === undefined) {
+    if (WIDTHS.size >= MAX_WIDTHS) WIDTHS.clear();
+    WIDTHS.set(key, (width = pen.measureText(text).width));
+  }
+  return width;
+}
+
 /**
  * Writes as much of the text as fits.
  * @param {CanvasRenderingContext2D} pen @param {string} text @param {number} x @param {number} y @param {number} room
@@ -88,7 +103,7 @@ export function label(pen, text, x, y, room) {
   if (room < 16) return;
   // No letter is under two pixels wide, so the rest of a long name need not be measured.
   let part = text.slice(0, room / 2);
-  const needed = pen.measureText(part).width;
+  const needed = textWidth(pen, part);
   if (needed > room) part = `${part.slice(0, Math.max(1, (part.length * room) / needed - 2))}…`;
   pen.fillText(part, x, y, room);
 }

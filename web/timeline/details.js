@@ -1,54 +1,112 @@
-// The panel under the timeline that describes the chosen span.
+// What the panel under the timeline says of a span.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { viewHref } from "../lib/url.js";
-import { facts, link, pairs, section, stack } from "../lib/widgets.js";
-import { timelineHref } from "./links.js";
+import { leads } from "../lib/leads.js";
+import { filePath } from "../lib/path.js";
+import { table, truncationNote } from "../lib/table.js";
+import { emptyNote, facts, pairs, section, stack } from "../lib/widgets.js";
+import { OPEN } from "./hits.js";
+import { MAX_PAGE, allPages } from "./source.js";
+import { findSpan, findSpanAt, noneAt } from "./spans.js";
 
-/**
- * A bar has no id, so its span is found by where it is.
- * @param {Context} context @param {import("./scene.js").Choice} choice
- */
-export async function findSpan({ get, session }, { track, start_ns, duration_ns, name }) {
-  const { items } = await get("spans", { track, from_ns: start_ns, to_ns: start_ns + 1, range: "starts", limit: 1000 });
-  const onTrack = items.filter((span) => span.track === track);
-  const alike = onTrack.filter((span) => span.duration_ns === duration_ns);
-  // A span that was open when it was chosen may have ended since.
-  const candidates = alike.length > 0 ? alike : onTrack;
-  const span = candidates.find((each) => each.name === name || each.site_name === name) ?? candidates.at(0);
-  if (!span) throw new Error(`no span starts at ${format.offset(start_ns, 1)} on the track ${track}`);
-  if (session.counts.flows === 0) return { span, flows: [] };
-  const to_ns = (span.duration_ns === null ? (session.last_ns ?? start_ns) : start_ns + span.duration_ns) + 1;
-  const flows = await get("flows", { track, from_ns: start_ns, to_ns, limit: 100 });
-  return { span, flows: flows.items };
+/** @import { Choice } from "./scene.js" */
+/** @import { Describer, Description } from "./selection.js" */
+/** @import { Found } from "./spans.js" */
+
+/** @param {{duration_ns: number | null, elapsed_ns?: number | null}} event */
+export function lengthOf({ duration_ns, elapsed_ns }) {
+  return typeof elapsed_ns === "number"
+    ? `${OPEN}, after ${format.duration(elapsed_ns)}`
+    : format.duration(duration_ns);
 }
 
-/** @param {Span} span @param {Flow[]} flows */
-export function spanDetails(span, flows) {
-  const end = (/** @type {FlowEnd} */ { track, time_ns }) =>
-    link(timelineHref({ track, start_ns: time_ns, duration_ns: null }), `${track} at ${format.offset(time_ns)}`);
-  const statistics = link(viewHref("stats", { name: span.site_name ?? span.name }), "Histogram and slowest calls");
-  return [
+/** @param {Describer} describer @param {string | null} id */
+const titleOf = ({ scene }, id) => scene.lanes.find("spans", id ?? "")?.title ?? id;
+
+/** @param {Describer} describer @param {Choice} choice @returns {Promise<Description>} */
+export async function describeSpan(describer, choice) {
+  const found = await findSpan(describer.source, describer.scene.outline, choice);
+  if (found) return describeFound(describer, found);
+  return { content: emptyNote(noneAt("such span", titleOf(describer, choice.track), choice.start_ns)) };
+}
+
+/** @param {Describer} describer @param {FlowEnd} end @returns {Promise<Description>} */
+export async function describeSpanAt(describer, end) {
+  const found = await findSpanAt(describer.source, describer.scene.outline, end);
+  if (found) return describeFound(describer, found);
+  const choice = { track: end.track, start_ns: end.time_ns, duration_ns: 0 };
+  return { choice, content: emptyNote(noneAt("span", titleOf(describer, end.track), end.time_ns)) };
+}
+
+/** The flows that leave or reach a span or its children, on the axis. @param {Found} found @returns {Promise<Page<Flow>>} */
+async function flowsOf({ member, span }) {
+  if (member.session.counts.flows === 0) return { items: [], next_cursor: null };
+  const { track, start_ns } = span;
+  const end_ns = start_ns + (span.duration_ns ?? span.elapsed_ns ?? 0);
+  const query = { track, from_ns: start_ns, to_ns: end_ns + 1, limit: MAX_PAGE };
+  const page = await allPages((cursor) => member.get("flows", { ...query, cursor }), MAX_PAGE);
+  /** A flow that arrives just as the span ends is for the next. @param {Flow} flow */
+  const isForNext = ({ from, to }) =>
+    Boolean(span.duration_ns) && to.time_ns === end_ns && (from.track !== track || from.time_ns < start_ns);
+  const lanes = await member.laneIds();
+  /** @param {FlowEnd} end */
+  const onAxis = (end) => ({ ...end, track: lanes.get(end.track) ?? end.track, time_ns: member.toAxis(end.time_ns) });
+  const own = page.items.filter((flow) => !(flow.to.track === track && isForNext(flow)));
+  return { ...page, items: own.map(({ name, from, to }) => ({ name, from: onAxis(from), to: onAxis(to) })) };
+}
+
+/** @param {Describer} describer @param {Page<Flow>} flows */
+function flowList(describer, flows) {
+  /** @param {"from" | "to"} key @param {string} title @returns {import("../lib/table.js").Column<Flow>} */
+  const column = (key, title) => ({
+    title,
+    kind: "text",
+    value: (flow) => flow[key].time_ns,
+    show: ({ [key]: end }) =>
+      describer.linkTo(end, `${titleOf(describer, end.track)} at ${format.offset(end.time_ns)}`),
+  });
+  const rows = table(flows.items, [
+    { title: "Name", kind: "text", value: ({ name }) => name },
+    column("from", "From"),
+    column("to", "To"),
+  ]);
+  const title = flows.next_cursor ? "Flows" : format.plural(flows.items.length, "flow");
+  return h("section", { class: "flows" }, h("h2", {}, title), rows, truncationNote(flows, "earliest flows"));
+}
+
+/** @param {Describer} describer @param {Found} found */
+function twinLinks({ linkTo }, { choice, twins }) {
+  const { nth = 0 } = choice;
+  const next = linkTo({ ...choice, nth: (nth + 1) % twins.length }, "Next");
+  return twins.length > 1 && [`${nth + 1} of ${format.number(twins.length)} with this name and these times. `, next];
+}
+
+/** @param {Describer} describer @param {Found} found @returns {Promise<Description>} */
+async function describeFound(describer, found) {
+  const { signal, home } = describer.source;
+  const { member, span, choice } = found;
+  const flows = await flowsOf(found);
+  const subject = { name: span.site_name ?? span.name, file: span.file, line: span.line };
+  const content = [
     section(
       span.name,
+      leads(member.session, { ...subject, kind: "span" }, { signal, except: "timeline" }),
       facts([
-        ["Duration", span.open ? "Open: it has not ended" : format.duration(span.duration_ns)],
+        ["Session", home?.(member, { ...span, nth: choice.nth })],
+        ["Duration", lengthOf(span)],
         ["Self", span.self_ns !== null && format.duration(span.self_ns)],
-        ["Start", format.offset(span.start_ns, 1)],
+        ["Start", format.offset(choice.start_ns, 1)],
         ["Track", span.track],
         ["Category", span.category],
         ["Function", span.function],
-        ["Source", format.place(span)],
-        ["All calls", !span.open && statistics],
+        ["Source", filePath(format.place(span))],
+        ["Alike", twinLinks(describer, found)],
       ]),
     ),
+    flows.items.length > 0 && flowList(describer, flows),
     Object.keys(span.attributes).length > 0 && section("Attributes", facts(pairs(span.attributes))),
-    flows.length > 0 &&
-      section(
-        "Flows",
-        flows.map((flow) => h("div", {}, flow.name && `${flow.name}: `, end(flow.from), " → ", end(flow.to))),
-      ),
     span.stack && section("Call stack", stack(span.stack)),
   ];
+  return { content, choice, found, arrows: flows.items };
 }

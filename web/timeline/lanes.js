@@ -1,24 +1,42 @@
 // The lanes of a timeline, and the data that they hold for the range in sight.
 
 import { coalesce } from "../lib/tasks.js";
+import { replaceParams } from "../lib/url.js";
+
+/** @import { Run } from "./samples.js" */
+/** @import { Source } from "./source.js" */
 
 export const ROW = 18;
 const PADDING = 5;
-const COUNTER_HEIGHT = 38;
-const MAX_ROWS = 64;
-/** Frames and messages come one by one, not merged, so a lane holds no more than this. */
-const MAX_MARKS = 2000;
+export const MAX_ROWS = 64;
+const MAX_TILE_WIDTH = 8192;
 /** Data is fetched this share of the view beyond each edge, so that a small pan needs no request. */
 const MARGIN = 0.25;
+/** The heights of the kinds of lane that have no rows. @type {Partial<Record<Lane["kind"], number>>} */
+const HEIGHTS = { counter: 38, frames: 38, process: 24 };
 
 /** @typedef {{from_ns: number, to_ns: number}} Range */
 /** @typedef {Range & {names: string[], rows: Bar[][]}} Bars */
-/** @typedef {{title: string, note: string, top: number, height: number, loaded?: Range & {revision: number}}} Common */
-/** @typedef {Common & {kind: "spans", id: string, rows: number, fine?: Bars, coarse?: Bars}} SpanLane */
+/** @typedef {SessionAnswer<"timeline/intervals">["items"][number]["columns"][number]} IntervalColumn */
+/** @typedef {SessionAnswer<"timeline/samples">["items"][number]["columns"][number]} SampleColumn */
+
+/**
+ * @typedef {object} Common
+ * @property {string} id That of its track or process, or the name of its counter or frame set.
+ * @property {string} title
+ * @property {string} note
+ * @property {string} [parent] The id of the track or process that hides it when folded.
+ * @property {number} top
+ * @property {number} height
+ * @property {Range & {revision: number}} [loaded]
+ */
+/** @typedef {Common & {kind: "spans", rows: number, gaps?: Range[], fine?: Bars, coarse?: Bars}} SpanLane */
 /** @typedef {Common & {kind: "counter", counter: Counter, series?: Series}} CounterLane */
-/** @typedef {Common & {kind: "frames", page?: Page<Interval>}} FrameLane */
+/** @typedef {Common & {kind: "frames" | "waits", columns?: IntervalColumn[]}} IntervalLane */
+/** @typedef {Common & {kind: "samples", metric: string, unit: string, columns?: SampleColumn[], runs?: Run[]}} SampleLane */
 /** @typedef {Common & {kind: "messages", page?: Page<Message>}} MessageLane */
-/** @typedef {SpanLane | CounterLane | FrameLane | MessageLane} Lane */
+/** @typedef {Common & {kind: "process"}} ProcessLane */
+/** @typedef {SpanLane | CounterLane | IntervalLane | SampleLane | MessageLane | ProcessLane} Lane */
 
 /** @param {Range} outer @param {Range} inner */
 export const covers = (outer, inner) => outer.from_ns <= inner.from_ns && inner.to_ns <= outer.to_ns;
@@ -26,7 +44,7 @@ export const covers = (outer, inner) => outer.from_ns <= inner.from_ns && inner.
 /** @param {Range} range */
 export const length = ({ from_ns, to_ns }) => to_ns - from_ns;
 
-/** @param {Session} session @returns {Range} */
+/** @param {Pick<Session, "first_ns" | "last_ns">} session @returns {Range} */
 export function fullRange({ first_ns, last_ns }) {
   return { from_ns: first_ns ?? 0, to_ns: Math.max((last_ns ?? 0) + 1, (first_ns ?? 0) + 10) };
 }
@@ -37,65 +55,61 @@ export function fullRange({ first_ns, last_ns }) {
  */
 export const rowTop = (lane, row) => lane.top + PADDING + row * ROW;
 
+/** What all kinds of lane start with. @param {string} id */
+export const blankLane = (id, title = id, note = "") => ({ id, title, note, top: 0, height: 0 });
+
+/** @param {string} kind @param {string} id */
+const keyOf = (kind, id) => `${kind} ${id}`;
+
 export class Lanes {
-  /** @type {Lane[]} */
-  all = [];
+  /** Those that no folded parent hides, from the top. @type {Lane[]} */
+  shown = [];
   height = 0;
-  /** The ids of the tracks that the user has folded to one row. @type {Set<string>} */
-  folded = new Set();
+  /** The ids of the tracks and processes that the user has folded. */
+  folded = new Set(new URLSearchParams(location.search).getAll("fold"));
+  /** @type {Map<string, Lane>} */
+  #all = new Map();
+  /** @type {Set<string | undefined>} */
+  #parents = new Set();
   /** Incremented when a live session changes, which makes the loaded data stale. */
   #revision = 0;
   #wanted = { view: { from_ns: 0, to_ns: 1 }, width: 1, top: 0, bottom: 0 };
-  #context;
+  /** Each kind loads by itself, so that a slow one does not hold up the others. @type {Map<string, () => unknown>} */
+  #loaders = new Map();
+  #source;
   #onData;
-  #loaders;
+  #onError;
 
-  /** @param {Context} context @param {() => void} onData @param {(error: unknown) => void} onError */
-  constructor(context, onData, onError) {
-    this.#context = context;
+  /** @param {Source} source @param {() => void} onData @param {(error: unknown) => void} onError */
+  constructor(source, onData, onError) {
+    this.#source = source;
     this.#onData = onData;
-    this.#loaders = [() => this.#loadSpans(), () => this.#loadOthers()].map((work) => coalesce(work, onError));
+    this.#onError = onError;
   }
 
-  /** Finds the session's lanes. Those already known keep their data until newer arrives. */
-  async list() {
-    const { get, session } = this.#context;
-    const [tracks, counters, frames] = await Promise.all([
-      get("tracks", { limit: 10000 }),
-      get("counters", { limit: 1000 }),
-      session.counts.frames > 0 && get("frames", { slowest: 1 }),
-    ]);
-    const blank = { note: "", top: 0, height: 0 };
-    const hasProcesses = new Set(tracks.items.map((track) => track.process)).size > 1;
-    /** @type {Lane[]} */
-    const lanes = [];
-    for (const { name } of frames ? frames.items : [])
-      lanes.push({ ...blank, kind: "frames", title: name, note: "frames" });
-    if (session.counts.messages > 0) lanes.push({ ...blank, kind: "messages", title: "Messages" });
-    for (const { id, kind, process, spans, max_depth } of tracks.items) {
-      if (spans === 0 && session.counts.open_spans === 0) continue;
-      const note = [kind === "gpu" ? "GPU" : kind !== "thread" && kind, hasProcesses && process].filter(Boolean);
-      lanes.push({ ...blank, kind: "spans", id, title: id, note: note.join(" · "), rows: max_depth + 1 });
-    }
-    for (const counter of counters.items) {
-      if (!counter.hardware) lanes.push({ ...blank, kind: "counter", title: counter.name, counter });
-    }
-    const known = new Map(this.all.map((lane) => [`${lane.kind} ${lane.title}`, lane]));
-    this.all = lanes.map((lane) => {
-      const old = known.get(`${lane.kind} ${lane.title}`);
-      // The rows that spans took while they were open are given back once the session has ended.
-      const shrunk = lane.kind === "spans" && session.state !== "live" && { rows: lane.rows };
-      return old ? Object.assign(old, lane.kind === "counter" && { counter: lane.counter }, shrunk) : lane;
+  /**
+   * Takes a new list of lanes. Those already known keep their data until newer arrives.
+   * @param {import("./source.js").Outline} outline
+   */
+  update({ lanes, isLive }) {
+    const entries = lanes.map((lane) => {
+      const old = this.#all.get(keyOf(lane.kind, lane.id));
+      // The rows that spans took while they were open are given back only once the session has ended.
+      const kept = isLive && old?.kind === "spans" && lane.kind === "spans" && { rows: Math.max(old.rows, lane.rows) };
+      return /** @type {const} */ ([keyOf(lane.kind, lane.id), Object.assign(old ?? lane, lane, kept)]);
     });
+    this.#all = new Map(entries);
+    this.#parents = new Set(lanes.map(({ parent }) => parent));
     this.#revision++;
-    this.layOut();
+    this.#layOut();
   }
 
-  layOut() {
+  #layOut() {
+    this.shown = [...this.#all.values()].filter((lane) => !this.isHidden(lane));
     this.height = 0;
-    for (const lane of this.all) {
+    for (const lane of this.shown) {
       lane.top = this.height;
-      lane.height = lane.kind === "counter" ? COUNTER_HEIGHT : this.rowsOf(lane) * ROW + 2 * PADDING;
+      lane.height = HEIGHTS[lane.kind] ?? this.rowsOf(lane) * ROW + 2 * PADDING;
       this.height += lane.height;
     }
     this.#onData();
@@ -106,14 +120,31 @@ export class Lanes {
     return lane.kind === "spans" && !this.folded.has(lane.id) ? Math.min(lane.rows, MAX_ROWS) : 1;
   }
 
+  /** @param {Lane} lane */
+  isHidden({ parent }) {
+    return parent !== undefined && this.folded.has(parent);
+  }
+
+  /** @param {Lane} lane */
+  canFold(lane) {
+    return lane.kind === "process" || (lane.kind === "spans" && (lane.rows > 1 || this.#parents.has(lane.id)));
+  }
+
   /** @param {string} id */
-  track(id) {
-    return this.all.filter((lane) => lane.kind === "spans").find((lane) => lane.id === id);
+  fold(id, isFolded = !this.folded.has(id)) {
+    this.folded[isFolded ? "add" : "delete"](id);
+    replaceParams({ fold: [...this.folded] });
+    this.#layOut();
+  }
+
+  /** @param {Lane["kind"]} kind @param {string} id */
+  find(kind, id) {
+    return this.#all.get(keyOf(kind, id));
   }
 
   /** @param {number} top @param {number} bottom */
   between(top, bottom) {
-    return this.all.filter((lane) => lane.top < bottom && lane.top + lane.height > top);
+    return this.shown.filter((lane) => lane.top < bottom && lane.top + lane.height > top);
   }
 
   /**
@@ -121,76 +152,39 @@ export class Lanes {
    * @param {Range} view @param {number} width @param {number} top @param {number} bottom
    */
   want(view, width, top, bottom) {
-    this.#wanted = { view, width: Math.min(8192, Math.max(1, Math.round(width))), top, bottom };
-    const isLacking = this.#stale().length > 0;
-    if (isLacking) this.#loaders.forEach((load) => load());
-    return isLacking;
+    this.#wanted = { view, width: Math.min(MAX_TILE_WIDTH, Math.max(1, Math.round(width))), top, bottom };
+    const kinds = new Set(this.#stale().map(({ kind }) => kind));
+    for (const kind of kinds) {
+      const load = this.#loaders.get(kind) ?? coalesce(() => this.#load(kind), this.#onError);
+      this.#loaders.set(kind, load);
+      load();
+    }
+    return kinds.size > 0;
   }
 
   #stale() {
     const { view, top, bottom } = this.#wanted;
     const maxLoadedNs = length(view) * (1 + 2 * MARGIN) * 1.2 + 4;
-    return this.between(top, bottom).filter(
-      ({ loaded }) =>
-        !loaded || loaded.revision !== this.#revision || !covers(loaded, view) || length(loaded) > maxLoadedNs,
-    );
+    /** @param {Lane} lane */
+    const isStale = ({ loaded }) =>
+      !loaded || loaded.revision !== this.#revision || !covers(loaded, view) || length(loaded) > maxLoadedNs;
+    return this.between(top, bottom).filter((lane) => lane.kind !== "process" && isStale(lane));
   }
 
-  /**
-   * Waits for a request and marks the lanes as loaded. It does so even after a failure, which would otherwise be
-   * retried in a loop.
-   * @param {Lane[]} lanes @param {Promise<unknown>} request @param {Range} range
-   */
-  async #markLoaded(lanes, request, range) {
+  /** @param {Lane["kind"]} kind */
+  async #load(kind) {
+    const lanes = this.#stale().filter((lane) => lane.kind === kind);
+    if (lanes.length === 0) return;
+    const { view, width } = this.#wanted;
+    const margin = length(view) * MARGIN;
+    const range = { from_ns: Math.floor(view.from_ns - margin), to_ns: Math.ceil(view.to_ns + margin) };
     const loaded = { ...range, revision: this.#revision };
     try {
-      await request;
+      await this.#source.load(lanes, { ...range, width });
     } finally {
+      // Lanes count as loaded even after a failure, which would otherwise be retried in a loop.
       for (const lane of lanes) lane.loaded = loaded;
-      this.layOut();
+      this.#layOut();
     }
-  }
-
-  #range() {
-    const { from_ns, to_ns } = this.#wanted.view;
-    const margin = (to_ns - from_ns) * MARGIN;
-    return { from_ns: Math.floor(from_ns - margin), to_ns: Math.ceil(to_ns + margin) };
-  }
-
-  async #loadSpans() {
-    const lanes = this.#stale().filter((lane) => lane.kind === "spans");
-    if (lanes.length === 0) return;
-    const range = this.#range();
-    const query = {
-      ...range,
-      width: this.#wanted.width,
-      rows: MAX_ROWS,
-      track: lanes.map(({ id }) => id),
-      limit: 1000,
-    };
-    const request = this.#context.get("timeline", query).then(({ items, names }) => {
-      for (const lane of lanes) {
-        lane.fine = { ...range, names, rows: items.find(({ id }) => id === lane.id)?.rows ?? [] };
-        if (!lane.coarse || length(range) >= length(lane.coarse)) lane.coarse = lane.fine;
-        // A lane does not shrink here, so that those below it stay still while the user pans.
-        lane.rows = Math.max(lane.rows, lane.fine.rows.length);
-      }
-    });
-    await this.#markLoaded(lanes, request, range);
-  }
-
-  async #loadOthers() {
-    const { get } = this.#context;
-    const range = this.#range();
-    const { width } = this.#wanted;
-    /** @param {Lane} lane */
-    const load = async (lane) => {
-      if (lane.kind === "counter") lane.series = await get("counters/series", { ...range, name: lane.title, width });
-      if (lane.kind === "messages") lane.page = await get("messages", { ...range, limit: MAX_MARKS });
-      if (lane.kind !== "frames") return;
-      lane.page = await get("intervals", { kind: "frame", name: lane.title, ...range, limit: MAX_MARKS });
-    };
-    const lanes = this.#stale().filter((lane) => lane.kind !== "spans");
-    await Promise.all(lanes.map((lane) => this.#markLoaded([lane], load(lane), range)));
   }
 }

@@ -18,11 +18,13 @@ import { href, viewHref } from "../lib/url.js";
 /** How much time is shown around an event that has no length. */
 const INSTANT_VIEW_NS = 1e6;
 const MIN_MARGIN_NS = 50;
+/** The same for one whose length is zero, which is how a coarse clock records a short call. */
+const ZERO_VIEW_NS = 20_000;
 
 /** The range in which an event takes the middle half. @param {TimedEvent} event */
 export function rangeAround({ start_ns, duration_ns, elapsed_ns }) {
   const length = duration_ns ?? elapsed_ns;
-  const margin = Math.ceil(Math.max((length ?? INSTANT_VIEW_NS) / 2, MIN_MARGIN_NS));
+  const margin = Math.ceil(Math.max(((length ?? INSTANT_VIEW_NS) || ZERO_VIEW_NS) / 2, MIN_MARGIN_NS));
   return { from_ns: start_ns - margin, to_ns: start_ns + (length ?? 0) + margin };
 }
 

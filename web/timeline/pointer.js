@@ -1,21 +1,17 @@
 // The mouse, the touchpad and fingers on the timeline.
 
 import { tooltip } from "../lib/canvas.js";
+import { hitAt } from "./hits.js";
 import { RULER } from "./scene.js";
 
 /** A press that moves less than this many pixels is a click. */
 const CLICK_SLOP = 4;
 
 /**
- * @param {HTMLCanvasElement} canvas @param {HTMLElement} scroller @param {import("./scene.js").Scene} scene
- * @param {object} actions
- * @param {(pixels: number) => void} actions.pan
- * @param {(factor: number, x: number) => void} actions.zoom
- * @param {(range: import("./lanes.js").Range) => void} actions.jump
- * @param {(choice: import("./scene.js").Choice | null) => void} actions.choose
- * @param {() => void} actions.redraw
+ * @param {HTMLCanvasElement} canvas @param {HTMLElement} scroller @param {import("./view.js").Timeline} timeline
+ * @param {import("./selection.js").Selection} selection
  */
-export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose, redraw }) {
+export function handlePointer(canvas, scroller, { scene, viewport, redraw }, selection) {
   /** @type {{x: number, y: number, isBrush: boolean, isDrag: boolean} | null} */
   let press = null;
 
@@ -28,8 +24,8 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
   canvas.addEventListener("pointermove", (event) => {
     const { offsetX: x, offsetY: y } = event;
     if (!press) {
-      const hit = scene.hit(x, y);
-      canvas.style.cursor = y < RULER ? "col-resize" : hit?.choice || hit?.zoom ? "pointer" : "";
+      const hit = hitAt(scene, x, y);
+      canvas.style.cursor = y < RULER ? "col-resize" : hit?.choice || foldableAt(x, y) ? "pointer" : "";
       return tooltip(event, hit?.lines);
     }
     press.isDrag ||= Math.hypot(x - press.x, y - press.y) >= CLICK_SLOP;
@@ -39,13 +35,13 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
       scene.brush = { from_ns: scene.ns(Math.min(x, press.x)), to_ns: scene.ns(Math.max(x, press.x)) };
       return redraw();
     }
-    pan(press.x - x);
+    viewport.pan(press.x - x);
     scroller.scrollTop += press.y - y;
     Object.assign(press, { x, y });
   });
 
   canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
-    if (scene.brush) jump(scene.brush);
+    if (scene.brush) viewport.jump(scene.brush);
     else if (press && !press.isDrag) click(x, y);
   });
 
@@ -56,13 +52,17 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
 
   /** @param {number} x @param {number} y */
   function click(x, y) {
-    const lane = scene.laneAt(y);
-    const hit = scene.hit(x, y);
-    if (x < scene.gutter && lane?.kind === "spans") {
-      if (!scene.lanes.folded.delete(lane.id)) scene.lanes.folded.add(lane.id);
-      scene.lanes.layOut();
-    } else if (hit?.zoom) jump(hit.zoom);
-    else choose(hit?.choice ?? null);
+    const lane = foldableAt(x, y);
+    const hit = hitAt(scene, x, y);
+    if (lane) scene.lanes.fold(lane.id);
+    else if (hit?.zoom) viewport.jump(hit.zoom);
+    else if (x >= scene.gutter) selection.choose(hit?.choice ?? null);
+  }
+
+  /** @param {number} x @param {number} y */
+  function foldableAt(x, y) {
+    const lane = scene.placeAt(y)?.lane;
+    return lane && (x < scene.gutter || lane.kind === "process") && scene.lanes.canFold(lane) ? lane : null;
   }
 
   /** @param {WheelEvent} event */
@@ -72,8 +72,9 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
     const down = event.deltaY * unit;
     // A pinch on a touchpad comes as a wheel with the control key.
     const zooms = event.ctrlKey || event.metaKey || scroller.scrollHeight <= scroller.clientHeight;
-    if (event.shiftKey || Math.abs(across) > Math.abs(down)) pan(across || down);
-    else if (zooms) zoom(Math.exp(Math.max(-50, Math.min(50, down)) / 150), Math.max(scene.gutter, event.offsetX));
+    const pivot = scene.ns(Math.max(scene.gutter, event.offsetX));
+    if (event.shiftKey || Math.abs(across) > Math.abs(down)) viewport.pan(across || down);
+    else if (zooms) viewport.zoom(Math.exp(Math.max(-50, Math.min(50, down)) / 150), pivot);
     else return;
     event.preventDefault();
   }

@@ -1,0 +1,52 @@
+// The download of several sessions as one file.
+
+import { request } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { menu } from "../lib/menu.js";
+import { range } from "../lib/url.js";
+import { button, muted } from "../lib/widgets.js";
+
+/** @import { Axis, Wanted } from "./combined-source.js" */
+
+const FORMATS = [
+  ["perfetto", "Perfetto trace"],
+  ["chrome-json", "Chrome trace JSON"],
+  ["parquet", "Parquet"],
+  ["csv", "CSV"],
+];
+/** A Tracy file holds one process. */
+const TRACY = ["tracy", "Tracy"];
+/** How long the browser is given to start saving a file before its memory is freed. */
+const SAVE_MS = 60_000;
+
+/** A link could not carry a token, and would hide why the server refuses, so the file is fetched first. @param {Query} query */
+async function download(query) {
+  const response = await request("download", query);
+  const name = /filename="([^"]+)"/.exec(response.headers.get("content-disposition") ?? "")?.[1];
+  const url = URL.createObjectURL(await response.blob());
+  h("a", { href: url, download: name ?? "sessions" }).click();
+  setTimeout(() => URL.revokeObjectURL(url), SAVE_MS);
+}
+
+/** @param {Wanted} wanted @param {() => Axis | undefined} latestAxis @param {(error: unknown) => void} report */
+export function combinedDownload(wanted, latestAxis, report) {
+  const progress = h("span", { class: "muted", "aria-live": "polite" });
+  /** @param {() => void} close */
+  function entries(close) {
+    const part = range();
+    const isOneProcess = new Set(latestAxis()?.sessions.map(({ process_id }) => process_id)).size === 1;
+    const entry = (/** @type {string[]} */ [name, title]) =>
+      button(title, "", async () => {
+        close();
+        progress.textContent = "Downloading…";
+        await download({ ...wanted, ...part, format: name }).catch(report);
+        progress.textContent = "";
+      });
+    const scope = part
+      ? `The ${format.duration(part.to_ns - part.from_ns)} in view, as`
+      : "All sessions in one file, as";
+    return [muted(scope), [...FORMATS, ...(isOneProcess ? [TRACY] : [])].map(entry)];
+  }
+  return [progress, menu("Download", entries, report)];
+}

@@ -1,0 +1,53 @@
+// What a timeline needs from the server. One session and several differ only in how they give this.
+
+/** @import { Lane, Range } from "./lanes.js" */
+
+/**
+ * A session on the timeline's axis. Its own routes take and give its own times and track ids.
+ * @typedef {object} Member
+ * @property {Session} session
+ * @property {Context["get"]} get
+ * @property {(ns: number) => number} toAxis
+ * @property {(ns: number) => number} toOwn The first of its own times that lies at or after a time of the axis.
+ * @property {() => Promise<Map<string, string>>} laneIds The id of the lane of each of its tracks.
+ */
+
+/**
+ * @typedef {object} Outline
+ * @property {Lane[]} lanes
+ * @property {Range} extent
+ * @property {Member[]} members
+ * @property {boolean} isLive
+ * @property {boolean} hasOpenWork
+ * @property {number} roundingNs How far a member's `toAxis` may be from the time that the server gives a bar.
+ */
+
+/**
+ * @typedef {object} Source
+ * @property {AbortSignal} signal
+ * @property {() => Promise<Outline>} outline
+ * @property {(lanes: Lane[], zoom: Range & {width: number}) => Promise<unknown>} load Fills in lanes of one kind.
+ * @property {(member: Member, lane: string) => boolean} mayOwn Whether a lane can hold spans of a member.
+ * @property {(member: Member, event: import("./links.js").TimedEvent) => Child} [home] A link to an event in its session.
+ * @property {(listener: () => unknown) => void} onChange
+ */
+
+/** The largest page that the server gives. */
+export const MAX_PAGE = 10_000;
+
+/**
+ * Follows a list's cursor until it ends or `most` items have come.
+ * @template {Page<unknown>} P
+ * @param {(cursor: string | null) => Promise<P>} getPage @returns {Promise<P>}
+ */
+export async function allPages(getPage, most = Infinity) {
+  let all = await getPage(null);
+  while (all.next_cursor && all.items.length < most) {
+    const page = await getPage(all.next_cursor);
+    all = { ...page, items: [...all.items, ...page.items] };
+  }
+  return all;
+}
+
+/** The time up to which a session's open work is known to have lasted. @param {Session} session */
+export const endOfRun = ({ first_ns, duration_ns }) => Math.min(0, first_ns ?? 0) + (duration_ns ?? 0);
