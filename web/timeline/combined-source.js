@@ -14,6 +14,7 @@ import { loadBars, spanLane } from "./tiles.js";
 /** @typedef {Answer<Routes["timeline"]>} Axis */
 /** @typedef {Axis["sessions"][number]} Aligned */
 /** @typedef {{selector: string, session: string[], offset: string[], project: string}} Wanted */
+/** @typedef {Pick<Context, "signal" | "onChange">} Visit */
 
 const LIVE_PAUSE_MS = 1000;
 /** Once all have ended, a selector is asked only every so many pauses whether another session has joined. */
@@ -50,10 +51,10 @@ async function laneIdsOf(getOwn, { process_id, part }, axis) {
   return new Map(items.map((track) => [track.id, laneOf(track)]));
 }
 
-/** @param {Session} session @param {Aligned} aligned @param {Axis} axis @param {AbortSignal} signal @returns {Member} */
-function memberOf(session, aligned, axis, signal) {
+/** @param {Session} session @param {Aligned} aligned @param {Axis} axis @param {Visit} visit @returns {Member} */
+function memberOf(session, aligned, axis, visit) {
   const [offset, rate] = [aligned.offset_ns ?? 0, aligned.rate ?? 1];
-  const getOwn = sessionGetter(session.id, signal);
+  const getOwn = sessionGetter(session.id, visit.signal);
   const toAxis = (/** @type {number} */ ns) => offset + Math.floor(ns * rate);
   /** @type {Promise<Map<string, string>> | undefined} */
   let ids;
@@ -70,6 +71,7 @@ function memberOf(session, aligned, axis, signal) {
     return Promise.reject(error);
   }
   return {
+    ...visit,
     session,
     get: getOwn,
     toAxis,
@@ -101,11 +103,11 @@ function lanesOf(axis, sessions) {
   return lanes;
 }
 
-/** @param {Axis} axis @param {Map<string, Session>} sessions @param {AbortSignal} signal @returns {Outline} */
-function outlineOf(axis, sessions, signal) {
+/** @param {Axis} axis @param {Map<string, Session>} sessions @param {Visit} visit @returns {Outline} */
+function outlineOf(axis, sessions, visit) {
   const members = axis.sessions.flatMap((aligned) => {
     const session = sessions.get(aligned.id);
-    return session && aligned.offset_ns !== null ? [memberOf(session, aligned, axis, signal)] : [];
+    return session && aligned.offset_ns !== null ? [memberOf(session, aligned, axis, visit)] : [];
   });
   const unfinished = members.filter(({ session }) => session.counts.open_spans > 0);
   const last_ns = Math.max(axis.to_ns - 1, ...unfinished.map(({ session, toAxis }) => toAxis(endOfRun(session))));
@@ -138,18 +140,24 @@ export function combinedSource(wanted, signal, onAxis) {
     known = sessions;
     placed = new Map(axis.sessions.map((aligned) => [aligned.id, aligned]));
     onAxis(axis);
-    return outlineOf(axis, new Map(sessions.map((session) => [session.id, session])), signal);
+    return outlineOf(axis, new Map(sessions.map((session) => [session.id, session])), { signal, onChange });
   }
 
+  /** @type {(() => unknown)[]} */
+  const listeners = [];
   /** @param {() => unknown} listener */
   function onChange(listener) {
+    if (listeners.push(listener) === 1) watch();
+  }
+
+  function watch() {
     let pauses = 0;
     void poll(signal, LIVE_PAUSE_MS, async () => {
       const isDue = known.some(({ state }) => state === "live") || (wanted.selector && ++pauses % IDLE_PAUSES === 0);
       if (!isDue) return;
-      // After a failure the listener asks again, and it is the one that can show the error.
+      // After a failure the listeners ask again, since it is they that can show the error.
       const latest = await sessionsOf(wanted, signal).catch((error) => (isAbort(error) ? known : null));
-      if (JSON.stringify(latest) !== JSON.stringify(known)) await listener();
+      if (JSON.stringify(latest) !== JSON.stringify(known)) await Promise.all(listeners.map((listener) => listener()));
     });
   }
 

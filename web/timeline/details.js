@@ -5,7 +5,8 @@ import * as format from "../lib/format.js";
 import { leads } from "../lib/leads.js";
 import { filePath } from "../lib/path.js";
 import { table, truncationNote } from "../lib/table.js";
-import { emptyNote, facts, pairs, section, stack } from "../lib/widgets.js";
+import { emptyNote, facts, pairs, section } from "../lib/widgets.js";
+import { callStack } from "../session/stack.js";
 import { OPEN } from "./hits.js";
 import { MAX_PAGE, allPages } from "./source.js";
 import { findSpan, findSpanAt, noneAt } from "./spans.js";
@@ -106,7 +107,7 @@ async function describeFound(describer, found) {
     ),
     flows.items.length > 0 && flowList(describer, flows),
     Object.keys(span.attributes).length > 0 && section("Attributes", facts(pairs(span.attributes))),
-    span.stack && section("Call stack", stack(span.stack)),
+    span.stack && section("Call stack", callStack(member, span.stack)),
   ];
   return { content, choice, found, arrows: flows.items };
 }

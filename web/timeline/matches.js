@@ -69,11 +69,12 @@ export async function nextMatch(members, text, from, isBackward) {
   const index = indexIn(ties, from);
   const tie = index < 0 ? ties.at(isBackward ? -1 : 0) : ties[index + (isBackward ? -1 : 1)];
   if (tie) return locate(from.member, tie, repeatOf(ties, tie));
-  const ownIndex = members.indexOf(from.member);
+  const { member: own, span, choice } = from;
+  const ownIndex = members.findIndex(({ session }) => session.id === own.session.id);
   /** @param {Member} member */
   function boundOf(member) {
-    if (member === from.member) return from.span.start_ns + (isBackward ? 0 : 1);
-    return member.toOwn(from.choice.start_ns + (members.indexOf(member) < ownIndex ? 1 : 0));
+    if (member === members[ownIndex]) return span.start_ns + (isBackward ? 0 : 1);
+    return member.toOwn(choice.start_ns + (members.indexOf(member) < ownIndex ? 1 : 0));
   }
   return (await firstMatch(members, text, isBackward, boundOf)) ?? anywhere();
 }

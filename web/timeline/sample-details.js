@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { leads } from "../lib/leads.js";
 import { viewHref } from "../lib/url.js";
-import { emptyNote, facts, link, section, stack } from "../lib/widgets.js";
+import { emptyNote, facts, link, section } from "../lib/widgets.js";
+import { callStack } from "../session/stack.js";
 import { NO_TRACK } from "./session-source.js";
 import { noneAt } from "./spans.js";
 
@@ -25,7 +26,8 @@ function costliestStack(nodes) {
 
 /** Only the timeline of one session has these. @param {Describer} describer @param {Choice} choice @returns {Promise<Description>} */
 export async function describeSamples({ scene, source }, { track, start_ns, duration_ns }) {
-  const [{ get, session }] = scene.outline.members;
+  const [member] = scene.outline.members;
+  const { get, session } = member;
   const lane = scene.lanes.find("samples", track ?? NO_TRACK);
   const none = { content: emptyNote(noneAt("sample", track, start_ns)) };
   if (lane?.kind !== "samples") return none;
@@ -58,7 +60,7 @@ export async function describeSamples({ scene, source }, { track, start_ns, dura
       section(
         cost === graph.total ? "Call stack" : `Costliest call stack, with ${format.percent(cost / graph.total)}`,
         leads(session, { name: leaf.name, kind: "function", file: leaf.file, metric: lane.metric }, options),
-        stack(frames),
+        callStack(member, frames),
       ),
   ];
   return { content };

@@ -63,7 +63,7 @@ function trackLanes({ counts }, { tracks, waits = [], samples }) {
 
 /** @param {Context} context @returns {Promise<Outline>} */
 async function outline(context) {
-  const { session, get } = context;
+  const { session } = context;
   const found = await census(context);
   /** @type {Lane[]} */
   const lanes = [];
@@ -82,7 +82,7 @@ async function outline(context) {
   return {
     lanes,
     extent: fullRange({ first_ns: session.first_ns, last_ns }),
-    members: [{ session, get, toAxis: same, toOwn: same, laneIds: async () => ids }],
+    members: [{ ...context, session, toAxis: same, toOwn: same, laneIds: async () => ids }],
     isLive: session.state === "live",
     hasOpenWork,
     roundingNs: 0,

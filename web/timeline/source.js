@@ -4,9 +4,11 @@
 
 /**
  * A session on the timeline's axis. Its own routes take and give its own times and track ids.
- * @typedef {object} Member
- * @property {Session} session
- * @property {Context["get"]} get
+ * @typedef {Context & Placement} Member
+ */
+
+/**
+ * @typedef {object} Placement
  * @property {(ns: number) => number} toAxis
  * @property {(ns: number) => number} toOwn The first of its own times that lies at or after a time of the axis.
  * @property {() => Promise<Map<string, string>>} laneIds The id of the lane of each of its tracks.
@@ -50,4 +52,7 @@ export async function allPages(getPage, most = Infinity) {
 }
 
 /** The time up to which a session's open work is known to have lasted. @param {Session} session */
-export const endOfRun = ({ first_ns, duration_ns }) => Math.min(0, first_ns ?? 0) + (duration_ns ?? 0);
+export function endOfRun({ first_ns, duration_ns, part }) {
+  // A duration counts from the first event if that is before time 0, except in a later part of a recording.
+  return (part?.number ? 0 : Math.min(0, first_ns ?? 0)) + (duration_ns ?? 0);
+}
