@@ -16,6 +16,7 @@ scenario("a trend shows commits and its shift, which opens the comparison across
   await sees(page, ".trend-figure", "p50 of physics", "12 sessions of the service game", "1 skipped");
   await settled(page);
   await page.getByLabel("Statistic").selectOption("max");
+  await sees(page, "h2", "max of physics");
   await sees(page, ".shifts li", "+50.0%", "100 µs → 150 µs", `commits ${short(commit(5))} and ${short(commit(6))}`);
   await sees(page, ".x-axis", short(commit(0)), short(commit(6)), short(commit(11)));
   assert.deepEqual(await linkedIds(sectionOf(page, "Sessions used")), ids.toReversed());
