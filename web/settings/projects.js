@@ -6,7 +6,7 @@ import { textField, typed } from "../lib/form.js";
 import * as format from "../lib/format.js";
 import { amount } from "../lib/table.js";
 import { go, href, param, replaceParams, selectorOf } from "../lib/url.js";
-import { facts, link, meter, muted, picker } from "../lib/widgets.js";
+import { facts, link, muted, picker } from "../lib/widgets.js";
 import { prose, status } from "./columns.js";
 import { editorButton, pagedList, panel } from "./list.js";
 import { retentionPanel } from "./retention.js";
@@ -33,8 +33,8 @@ const USAGE_COLUMNS = [
 /** @param {number} used @param {number | null} quota @param {string} unit */
 function quotaUse(used, quota, unit) {
   if (quota === null) return muted("none");
-  const text = `${format.quantity(used, unit)} of ${format.quantity(quota, unit)}`;
-  return meter(used < quota ? text : [status("error", "full"), " ", text], used / quota);
+  const share = used < quota ? muted(`(${format.percent(used / quota)})`) : status("error", "full");
+  return [`${format.quantity(used, unit)} of ${format.quantity(quota, unit)} `, share];
 }
 
 /** @param {string} name */

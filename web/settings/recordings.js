@@ -28,7 +28,7 @@ const REASONS = {
 
 /** What a recording or a target keeps. @param {{keep_seconds: number | null, keep_if: string | null} | null} terms */
 export function keeping(terms) {
-  const conditions = terms?.keep_if?.split("\n").map((condition) => h("div", {}, "and if ", h("code", {}, condition)));
+  const conditions = terms?.keep_if?.split("\n").map((condition) => h("div", {}, "and parts where ", h("code", {}, condition)));
   if (!terms?.keep_seconds) return conditions ? ["the last 1m", conditions] : "everything";
   return [`the last ${write(terms.keep_seconds, TIME)}`, conditions];
 }
@@ -76,7 +76,7 @@ function recordings(signal) {
       projectColumn(),
       prose("Keeps", (row) => keeping(row.part)),
       words("Latest part", (row) => [sessionLink(row.id, `Part ${row.part?.number ?? 0}`), " ", badge(row.state)]),
-      words("Began", (row) => past(row.created_at)),
+      words("Part began", (row) => past(row.created_at)),
     ],
     empty: [
       "There is no recording. Give a Tracy target a time to keep, or run ",

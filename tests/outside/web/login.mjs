@@ -49,8 +49,9 @@ scenario(
     await start("ls").expect(0, /trace\.json/);
 
     await page.goto("login");
-    await sees(page, "section", "login on", "ingest, read, edit in games, web");
+    await sees(page, "section", "login on", "ingest, read, edit", "games, web");
     await page.getByRole("button", { name: "Revoke" }).click();
+    await page.getByRole("button", { name: "Revoke", exact: true }).click();
     await sees(page, "section", "You have none");
     await start("ls").expect(1, /run `tracedock login` again/);
   },

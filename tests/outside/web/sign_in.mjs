@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { afterEach } from "node:test";
+import { api, openSignedIn, press } from "./admin.mjs";
 import { SERVER, openTab, path, scenario, sees, send, settled } from "./browser.mjs";
 import { makeProvider, signIn } from "./people.mjs";
 
@@ -16,10 +17,7 @@ const upload = (project, name) =>
 /** @param {Page} page @param {string} name */
 const buttons = (page, name) => page.getByRole("button", { name }).count();
 /** @param {string} route */
-async function asAdmin(route) {
-  const headers = { authorization: `Bearer ${process.env.INGEST_TOKEN}` };
-  return (await fetch(`${SERVER}api/v1/${route}`, { headers })).json();
-}
+const asAdmin = (route) => api("GET", route, undefined, process.env.INGEST_TOKEN);
 
 const ofWeb = await upload("web", "of-web");
 const ofGames = await upload("games", "of-games");
@@ -73,32 +71,55 @@ scenario("an editor uploads to the chosen project, and edits only where they are
   await sees(page, "tr", "of-games", /games.*games/);
   await page.locator("[type=file]").setInputFiles(path("examples/trace.json"));
   await sees(page, "[role=alert]", "choose the project");
-  await page.getByLabel("Project").selectOption("games");
+  await page.locator("header").getByLabel("Project").selectOption("games");
   await page.getByText("of-web").waitFor({ state: "detached" });
   assert.equal(await buttons(page, "Upload"), 0);
-  await page.getByLabel("Project").selectOption("tools");
+  await page.locator("header").getByLabel("Project").selectOption("tools");
   await page.locator("[type=file]").setInputFiles(path("examples/trace.json"));
   await sees(page, "h1", "trace.json");
 
   await page.getByRole("button", { name: "Edit" }).click();
   await page.getByLabel("Name", { exact: true }).fill("renamed");
-  await page.getByLabel("Label", { exact: true }).fill("branch=main");
-  await page.getByLabel("Pinned").check();
+  await page.getByLabel("New labels").fill("branch=main");
+  await page.getByRole("checkbox", { name: "Pinned" }).check();
   await page.getByRole("button", { name: "Save" }).click();
   await sees(page, ".title", "renamed", "branch=main");
   const [{ pinned, sent_by }] = (await asAdmin("sessions?project=tools")).items;
   assert.deepEqual([pinned, sent_by], [true, "editor@example.com"]);
 
   await page.getByRole("button", { name: "Edit" }).click();
-  await page.getByLabel("Pinned").uncheck();
+  await page.getByRole("checkbox", { name: "Pinned" }).uncheck();
   assert.equal(await buttons(page, "Delete"), 0);
   await page.getByRole("button", { name: "Save" }).click();
-  await page.getByLabel("Pinned").waitFor({ state: "detached" });
-  page.once("dialog", (dialog) => dialog.accept());
+  await page.getByRole("checkbox", { name: "Pinned" }).waitFor({ state: "detached" });
   await page.getByRole("button", { name: "Edit" }).click();
   await page.getByRole("button", { name: "Delete" }).click();
-  await sees(page, "tr", "of-web");
+  await page.locator("dialog").getByRole("button", { name: "Delete", exact: true }).click();
+  await sees(page, "[aria-current=page]", "Sessions");
   assert.deepEqual((await asAdmin("sessions?project=tools")).items, []);
+});
+
+scenario("a person reads another project's session through a link, and has tokens of their own", async (page) => {
+  const link = await api("POST", `${ofGames}/shares`, {}, process.env.INGEST_TOKEN);
+  await page.goto("settings?tab=tokens");
+  await signIn(page, "viewer");
+  await sees(page, "section", "Your personal tokens", "You have none");
+  await page.goto(link.path);
+  await sees(page, "h1", "of-games");
+  await sees(page, "header", "Sessions", "viewer@example.com");
+  await api("DELETE", `shares/${link.id}`, undefined, process.env.INGEST_TOKEN);
+});
+
+scenario("an admin sees who has signed in with which groups, and removes them", async (page) => {
+  await page.goto("./");
+  await signIn(page, "editor");
+  await sees(page, "header", "editor@example.com");
+  await page.context().clearCookies();
+  await openSignedIn(page, "settings?tab=people", process.env.INGEST_TOKEN);
+  await sees(page, "[aria-label=People] tr", "editor@example.com", "web");
+  await press(page, "Remove editor@example.com");
+  await press(page, "Remove");
+  await page.locator("tr", { hasText: "editor@example.com" }).waitFor({ state: "detached" });
 });
 
 scenario("somebody with no role is told so", async (page) => {
