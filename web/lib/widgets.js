@@ -1,6 +1,5 @@
 // Small parts that several views share.
 
-import { projectsWith } from "./api.js";
 import { fill, h, onKeys } from "./dom.js";
 import * as format from "./format.js";
 import { liveLoader } from "./tasks.js";
@@ -78,21 +77,6 @@ export function picker(label, options, chosen, onChange) {
   return h("label", {}, muted(label), select);
 }
 
-/**
- * A picker for the URL's `metric`.
- * @param {Context} context @param {(metric: string) => void} onChange
- */
-export async function metricPicker(context, onChange) {
-  const { items } = await context.get("metrics", { limit: 1000 });
-  const chosen = param("metric") || (items.find((metric) => metric.is_default)?.name ?? "");
-  return picker(
-    "Metric",
-    items.map(({ name }) => [name, name]),
-    chosen,
-    onChange,
-  );
-}
-
 /** A chip that shows that a view counts only the timeline's range. A click drops the range. */
 export function rangeChip() {
   const { from_ns, to_ns } = range() ?? {};
@@ -159,15 +143,6 @@ export function urlForm(...children) {
 export function field(label, name, properties) {
   const input = h("input", { name, value: param(name), "data-key": name, spellcheck: "false", ...properties });
   return h("label", {}, muted(label), input);
-}
-
-/** A field of a `urlForm`, for a visitor who reads several projects. */
-export function projectField() {
-  const names = projectsWith("read");
-  const options = ["", ...names].map((value) =>
-    h("option", { value, selected: value === param("project") }, value || "all"),
-  );
-  return names.length > 1 && h("label", {}, muted("Project"), h("select", { name: "project" }, options));
 }
 
 /** @param {string} label @param {{name: string, title: string, url: () => string}[]} entries @param {string} current */

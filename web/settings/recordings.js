@@ -28,7 +28,9 @@ const REASONS = {
 
 /** What a recording or a target keeps. @param {{keep_seconds: number | null, keep_if: string | null} | null} terms */
 export function keeping(terms) {
-  const conditions = terms?.keep_if?.split("\n").map((condition) => h("div", {}, "and parts where ", h("code", {}, condition)));
+  const conditions = terms?.keep_if
+    ?.split("\n")
+    .map((condition) => h("div", {}, "and parts where ", h("code", {}, condition)));
   if (!terms?.keep_seconds) return conditions ? ["the last 1m", conditions] : "everything";
   return [`the last ${write(terms.keep_seconds, TIME)}`, conditions];
 }

@@ -115,7 +115,7 @@ export async function settled(page) {
 
 /** @param {Page} page @param {string} name */
 export async function openTab(page, name) {
-  await page.getByRole("link", { name, exact: true }).click();
+  await page.locator(".tabs").getByRole("link", { name, exact: true }).click();
   await sees(page, "[aria-current=page]", name);
   await settled(page);
 }
