@@ -15,8 +15,8 @@ import { go } from "./url.js";
  */
 /** @typedef {{at: number, text: string}} Tick `at` is a share of the axis. */
 
-const SCALE_STEPS = 4;
-const TIME_TICKS = 6;
+const SCALE_STEPS = 5;
+const TIME_TICKS = 8;
 /** A thin column is hard to hit, so the pointer takes the tallest of those that are this near. */
 const REACH_PX = 3;
 

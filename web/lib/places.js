@@ -16,6 +16,7 @@ import { hasTimeline } from "../timeline/offer.js";
 
 const SPAN_METRICS = ["time", "calls"];
 const MAX_LINES = 10000;
+const SAMPLE_COLUMNS = 2000;
 
 /** @param {string} title @param {string} view @param {Query} query @returns {ViewPlace} */
 const place = (title, view, query = {}) => ({ title, view, query });
@@ -51,6 +52,21 @@ async function sourceOf({ get }, { name, file, line, metric }) {
   const own = items.filter((item) => item.function === name).toSorted((a, b) => b.self - a.self || b.total - a.total);
   const found = own.find((item) => item.line === line) ?? own.at(0);
   return found && place("Source", "source", { file, line: found.line, metric });
+}
+
+/**
+ * The first stretch of time in which a function was the costliest leaf, since the timeline draws only those.
+ * @param {Scope} scope @param {string} name @param {string} metric
+ */
+async function samplesOf(scope, name, metric) {
+  if (!hasTimeline(scope.session)) return null;
+  const { items } = await scope.get("timeline/samples", { metric, width: SAMPLE_COLUMNS, ...scope.range });
+  const stretches = items.flatMap(({ track, columns }) => columns.map((column) => ({ track, ...column })));
+  const found = stretches.find((stretch) => stretch.name === name);
+  if (!found) return null;
+  const { track, start_ns, end_ns } = found;
+  const selection = selectionQuery({ kind: "samples", track, start_ns, duration_ns: end_ns - start_ns });
+  return place("Timeline", "timeline", { ...selection, metric });
 }
 
 /** @param {Scope} scope @param {string} name */
@@ -101,11 +117,15 @@ async function functionPlaces(scope, subject) {
   ]);
   if (!sampled) return ofSpans;
   const { file, metric } = sampled;
+  const [timeline, source] = await Promise.all([
+    ofSpans.measured ? ofSpans.places.find(({ view }) => view === "timeline") : samplesOf(scope, name, metric),
+    sourceOf(scope, { ...subject, file, metric }),
+  ]);
   const places = present([
-    ofSpans.places.find(({ view }) => view === "timeline"),
+    timeline,
     place("Flame graph", "flame", { focus: name, focus_file: file, metric }),
     place("Functions", "functions", { name, file, metric }),
-    await sourceOf(scope, { ...subject, file, metric }),
+    source,
   ]);
   const more = ofSpans.places.filter(({ view }) => !places.some((each) => each.view === view));
   return { places: [...places, ...more], measured: { ...subject, file, metric } };

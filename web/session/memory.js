@@ -10,7 +10,7 @@ import { param, replaceParams } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 import { timelineHref } from "../timeline/links.js";
 import { figures } from "./parts.js";
-import { allocationStack } from "./stack.js";
+import { allocationStack, foldedCount } from "./stack.js";
 
 const MAX_STACKS = 50;
 const CHART_COLUMNS = 400;
@@ -87,6 +87,7 @@ async function poolSection(context, pool) {
 export function memoryView(context) {
   const { element, reload } = liveLoader(context, "scroll prose", async () => {
     const page = await context.get("memory", { stacks: MAX_STACKS });
+    controls.hidden = !page.items.some(({ leaks }) => leaks.some(({ stack }) => foldedCount(stack) > 0));
     if (page.items.length === 0) return ui.emptyNote("The program reported no allocation.");
     return [
       await Promise.all(page.items.map((pool) => poolSection(context, pool))),
@@ -98,5 +99,7 @@ export function memoryView(context) {
     void reload();
   };
   const unfold = h("input", { type: "checkbox", checked: param("unfold") !== "", onchange });
-  return [ui.toolbar(h("label", {}, unfold, "Show the profiler's and the allocator's frames")), element];
+  const controls = ui.toolbar(h("label", {}, unfold, "Show the profiler's and the allocator's frames"));
+  controls.hidden = true;
+  return [controls, element];
 }

@@ -74,13 +74,20 @@ export function callStack(context, frames) {
   );
 }
 
+/** How many frames lie above the user's own. None is folded if the stack has no such frame. @param {Frame[]} frames */
+export const foldedCount = (frames) =>
+  Math.max(
+    0,
+    frames.findIndex((frame) => !isLibrary(frame)),
+  );
+
 /**
  * The stack of an allocation, from the user's own frame. The frames above that one are folded.
  * @param {Context} context @param {Frame[]} frames Leaf first.
  */
 export function allocationStack(context, frames, isUnfolded = false) {
-  const own = frames.findIndex((frame) => !isLibrary(frame));
-  if (own <= 0) return callStack(context, frames);
+  const own = foldedCount(frames);
+  if (own === 0) return callStack(context, frames);
   const summary = h(
     "summary",
     {},

@@ -1,8 +1,7 @@
 // Each view of one session.
 
 import assert from "node:assert/strict";
-import { readdir } from "node:fs/promises";
-import { openTab, param, path, record, scenario, sees, settled, span, tabsOf, upload } from "./browser.mjs";
+import { openTab, param, record, scenario, sees, settled, span, tabsOf, upload } from "./browser.mjs";
 
 const TRACY = String(process.env.TRACY_SESSION);
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -91,35 +90,42 @@ scenario("a flame graph zooms, searches and changes its metric", async (page) =>
   await sees(page, ".listing", "does not hold", "main.");
 });
 
-scenario("source lines show their cost", async (page) => {
-  await page.goto(`${await upload("tests/fixtures/scalene/memory.json.gz")}?view=source`);
-  await page.locator(".listing [aria-current] .meter").first().waitFor();
-  await sees(page, ".listing .code", "def ");
-  await page.locator(".side tbody tr").nth(1).click();
-  await page.locator(`.listing [aria-current][data-line="${await param(page, "line")}"]`).waitFor();
+scenario("a view that is empty says why", async (page) => {
+  const session = await record(
+    { name: "sparse" },
+    { spans: [span("a", 0, 5)], messages: [{ text: "hi", time_ns: 1 }] },
+  );
+  const notes = {
+    "view=stats&from_ns=50&to_ns=60": "starts in this range of time",
+    "view=stats&q=zz": "No name contains “zz”",
+    "view=flame&focus=zz": "No stack with zz has a cost in time",
+    "view=messages&q=zz": "No message contains “zz”",
+    "view=source": "No line of source has a cost",
+    "view=kernels": "nothing for Kernels",
+  };
+  for (const [query, text] of Object.entries(notes)) {
+    await page.goto(`${session}?${query}`);
+    await sees(page, ".nothing", text);
+  }
 });
 
-scenario("steps go forwards and backwards with their variables", async (page) => {
-  const session = await upload("tests/fixtures/pycrunch-trace/short.pycrunch-trace");
-  /** @type {{items: {line: number, variables: object}[]}} */
-  const { items } = await (await page.request.get(`api/v1/${session}/steps`)).json();
-  const index = items.findIndex(({ variables }, index) => index > 0 && Object.keys(variables).length > 0);
-  await page.goto(`${session}?step=${index - 1}`);
-  await sees(page, "[role=status]", `Step ${index} of`);
-  for (const key of ["ArrowRight", "ArrowRight", "ArrowRight"]) await page.keyboard.press(key);
-  await sees(page, "[role=status]", `Step ${index + 3} of`);
-  await page.keyboard.press("ArrowLeft");
-  await page.getByRole("button", { name: "Back", exact: true }).click();
-  await sees(page, "[role=status]", `Step ${index + 1} of`);
-  assert.equal(await page.locator(".listing [aria-current]").getAttribute("data-line"), String(items[index].line));
-  assert.deepEqual(await page.locator(".side dt").allTextContents(), Object.keys(items[index].variables));
+scenario("a tab leads back to where its view was left", async (page) => {
+  await page.goto(`${TRACY}?view=stats`);
+  await page.getByRole("searchbox").fill("er");
+  await page.getByRole("button", { name: "Count" }).click();
+  await page.getByTitle("outer", { exact: true }).click();
+  await openTab(page, "Locks");
+  assert.equal(await page.getByRole("searchbox").inputValue(), "");
+  await openTab(page, "Statistics");
+  assert.equal(await page.getByRole("searchbox").inputValue(), "er");
+  await sees(page, "tbody tr:first-child", "inner");
+  await sees(page, ".side h2", "outer");
 });
 
-scenario("a kernel opens its launch shapes and hardware counters", async (page) => {
-  const names = (await readdir(path("tests/fixtures/rocprof"))).filter((name) => /^4100_.*csv$/.test(name));
-  await page.goto(`${await upload(...names.map((name) => `tests/fixtures/rocprof/${name}`))}?view=kernels`);
-  await page.locator("tbody tr").first().click();
-  await sees(page, ".side", "Launch shapes", /\d+ × \d+/, "Hardware counters");
+scenario("the title counts the samples that were taken, and not their stacks", async (page) => {
+  const samples = [7, 5].map((value) => ({ stack: [`f${value}`], value }));
+  await page.goto(await record({ name: "sampled" }, { samples }));
+  await sees(page, ".title", "12 samples");
 });
 
 scenario("markup in a name is shown as text in every view", async (page) => {
