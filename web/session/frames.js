@@ -76,56 +76,64 @@ function slowestTable({ slowest }, chosenNs, onOpen) {
   return h("div", {}, h("h3", {}, "Slowest"), table(slowest, columns, { onOpen, isOpen }));
 }
 
+/**
+ * A set's section. It is updated in place, so that a live session does not take the focus from the panel in it.
+ * @param {Context} context @param {string} name @param {(frame: Interval, record: (changes: Query) => void) => void} choose
+ */
+function setSection({ session, signal }, name, choose) {
+  const [totals, charts, below] = [h("div"), h("div", { class: "beside" }), h("div")];
+  const links = leads(session, { name, kind: "frame" }, { signal, except: "frames" });
+  /** @param {FrameSet} set @param {Tile} tile @param {number | null} chosenNs @param {Element} panel */
+  function draw(set, tile, chosenNs, panel) {
+    // Arrow keys pass many frames, which would fill the history.
+    const chart = frameChart(set, tile, chosenNs, (frame) => choose(frame, replaceParams));
+    const slowest = slowestTable(set, chosenNs, (frame) => choose(frame, pushParams));
+    fill(totals, summary(set));
+    fill(charts, chart, slowest);
+    fill(below, chosenNs !== null && panel);
+  }
+  return { element: ui.section(name, links, totals, charts, below), draw };
+}
+
 /** @param {Context} context */
 export function framesView(context) {
   const panel = framePanel(context);
-  /** Redraws each set's chart and list, which mark the chosen frame. @type {(() => void)[]} */
-  let redraws = [];
+  /** @type {{set: FrameSet, tile: Tile, section: ReturnType<typeof setSection>}[]} */
+  let shown = [];
   let chosen = { name: param("name"), start_ns: integerParam("frame") };
+
+  function draw() {
+    const { name, start_ns } = chosen;
+    for (const { set, tile, section } of shown)
+      section.draw(set, tile, set.name === name ? start_ns : null, panel.element);
+    if (start_ns !== null) panel.show(name, start_ns);
+  }
 
   /** @param {Interval} frame @param {(changes: Query) => void} record */
   function choose({ name, start_ns }, record) {
     chosen = { name, start_ns };
     record({ name, frame: start_ns });
-    for (const redraw of redraws) redraw();
-    panel.show(name, start_ns);
+    draw();
   }
 
-  /** @param {FrameSet} set @param {Tile} tile */
-  function setSection(set, tile) {
+  /** @param {FrameSet} set */
+  async function load(set) {
     const { name } = set;
-    const [charts, below] = [h("div", { class: "beside" }), h("div")];
-    const redraw = () => {
-      const chosenNs = chosen.name === name ? chosen.start_ns : null;
-      // Arrow keys pass many frames, which would fill the history.
-      const chart = frameChart(set, tile, chosenNs, (frame) => choose(frame, replaceParams));
-      fill(
-        charts,
-        chart,
-        slowestTable(set, chosenNs, (frame) => choose(frame, pushParams)),
-      );
-      fill(below, chosenNs !== null && panel.element);
-    };
-    const links = leads(context.session, { name, kind: "frame" }, { signal: context.signal, except: "frames" });
-    return { redraw, element: ui.section(name, links, summary(set), charts, below) };
+    const width = Math.min(MAX_COLUMNS, innerWidth);
+    const tile = await context.get("timeline/intervals", { kind: "frame", name, width, ...range() });
+    const section = shown.find((each) => each.set.name === name)?.section ?? setSection(context, name, choose);
+    return { set, tile, section };
   }
 
   const { element } = liveLoader(context, "scroll prose", async () => {
-    const width = Math.min(MAX_COLUMNS, innerWidth);
     const page = await context.get("frames", { slowest: 5, limit: MAX_SETS, ...range() });
-    const sets = page.items;
-    if (sets.length === 0) return nothingNote("No frame starts");
-    const tiles = await Promise.all(
-      sets.map(({ name }) => context.get("timeline/intervals", { kind: "frame", name, width, ...range() })),
-    );
-    const set = sets.find(({ name }) => name === chosen.name) ?? sets[0];
+    if (page.items.length === 0) return nothingNote("No frame starts");
+    shown = await Promise.all(page.items.map(load));
+    const set = page.items.find(({ name }) => name === chosen.name) ?? page.items[0];
     const isKept = chosen.start_ns !== null && (chosen.name === "" || chosen.name === set.name);
     chosen = { name: set.name, start_ns: isKept ? chosen.start_ns : (set.slowest.at(0)?.start_ns ?? null) };
-    if (chosen.start_ns !== null) panel.show(chosen.name, chosen.start_ns);
-    const sections = sets.map((set, index) => setSection(set, tiles[index]));
-    redraws = sections.map(({ redraw }) => redraw);
-    for (const redraw of redraws) redraw();
-    return [sections.map((section) => section.element), truncationNote(page, "first sets of frames")];
+    draw();
+    return [shown.map(({ section }) => section.element), truncationNote(page, "first sets of frames")];
   });
   return [range() && ui.toolbar(ui.rangeChip()), element];
 }

@@ -11,7 +11,7 @@ import { listWithPanel, nothingNote } from "./parts.js";
 /** @param {Kernel} kernel */
 function kernelSummary({ shapes, counters, attributes }) {
   const shapeTable = table(shapes, [
-    { title: "Grid, in work-items", kind: "name", value: (row) => shapeText(row.grid) ?? "unknown" },
+    { title: "Grid, in work items", kind: "name", value: (row) => shapeText(row.grid) ?? "unknown" },
     { title: "Workgroup", kind: "name", value: (row) => shapeText(row.workgroup) ?? "unknown" },
     amount("Calls", (row) => row.calls),
   ]);

@@ -17,10 +17,9 @@ const sharedParams = () => ({ ...range(), metric: param("metric") });
  * @param {AbortSignal} signal @param {string} id @param {string} openView
  */
 export function tabUrls(signal, id, openView) {
-  const path = location.pathname;
   function remember() {
-    // The next page's URL is in place while this one is still on the screen.
-    if (signal.aborted || location.pathname !== path) return;
+    // The user may have moved on while this view was loading.
+    if (signal.aborted) return;
     const own = [...new URLSearchParams(location.search)].filter(([name]) => !SHARED.includes(name));
     states.set(`${id} ${openView}`, { scope: JSON.stringify(sharedParams()), own });
   }

@@ -110,7 +110,7 @@ scenario("a kernel's dispatch has its shape and counters, and leads to itself an
   await page.locator("tbody tr", { hasText: "gemm" }).click();
   await sees(page, ".side", "Launch shapes", "Hardware counters", "before");
   assert.deepEqual(await rowsOf(page, ".dispatches"), [
-    "1 | 20 µs | 25.0 µs | 10.0 µs before | 512 × 512 × 1 | 16 × 16 × 1 | Agent 1 queue 1 | 4,096 | 61.5",
+    "1 | 20 µs | 25.0 µs | 10.0 µs before | 512 × 512 × 1 | 16 × 16 × 1 | Agent 1 queue 1 | 4,096 | 61.5%",
   ]);
   await page.getByRole("link", { name: "10.0 µs before" }).click();
   await sees(page, ".details h2", "hipGraphLaunch");

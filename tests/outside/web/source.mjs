@@ -1,7 +1,7 @@
 // The views of source code: its costs and its steps.
 
 import assert from "node:assert/strict";
-import { openTab, param, record, scenario, sees, settled, upload } from "./browser.mjs";
+import { param, record, scenario, sees, settled, upload } from "./browser.mjs";
 
 /** A file of 400 lines that run in turn. Those from 201 to 205 are in a call. */
 function longProgram() {
@@ -68,8 +68,9 @@ scenario("the keys do the same after a click on the slider, and the step survive
     await page.getByRole("slider").press(key);
     await sees(page, "[role=status]", `Step ${step} of`);
   }
-  await openTab(page, "Source");
-  await openTab(page, "Steps");
+  await page.getByLabel("Views").getByText("Source").click();
+  await sees(page, ".side", "Costliest lines");
+  await page.getByLabel("Views").getByText("Steps").click();
   await sees(page, "[role=status]", "Step 205 of");
   await page.getByLabel("Run to line").fill("390");
   await page.keyboard.press("Enter");
