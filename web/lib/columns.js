@@ -26,8 +26,7 @@ const percent = (share) => `${share * 100}%`;
 /** @param {number} tallest @param {string} unit */
 function linearScale(tallest, unit) {
   const rough = Math.max(1, tallest / SCALE_STEPS);
-  const size = unit === "bytes" ? 1024 ** Math.floor(Math.log2(rough) / 10) : 1;
-  const step = format.roundStep(rough / size) * size;
+  const step = unit === "bytes" ? 2 ** Math.ceil(Math.log2(rough)) : format.roundStep(rough);
   const steps = Math.max(1, Math.ceil(tallest / step));
   const values = Array.from({ length: steps + 1 }, (_, index) => index * step);
   return { values, shareOf: (/** @type {number} */ value) => value / (steps * step) };
