@@ -66,7 +66,7 @@ async function describeHolder(describer, member, wait, { track, duration_ns }) {
     `Held by ${track}`,
     facts([
       ["For", `${format.duration(duration_ns)} of the wait`],
-      ["Hold", hold && describer.linkTo(hold, `${lengthOf(hold)}, from ${format.offset(hold.start_ns)}`)],
+      ["Longest hold", hold && describer.linkTo(hold, `${lengthOf(hold)}, from ${format.offset(hold.start_ns)}`)],
       ["Midway in", await activity(describer, member, track, Math.floor((from_ns + to_ns) / 2))],
       ["Meanwhile", spans + open_spans + samples > 0 && link(flame, `Flame graph of ${track}`)],
     ]),

@@ -67,7 +67,11 @@ scenario("the timeline hovers, selects, zooms and pans, and keeps its range in t
     sourcePosition: onTimeline(0.5, -1.5).position,
     targetPosition: onTimeline(0.75, -1.5).position,
   });
-  assert.deepEqual([await param(page, "from_ns"), await param(page, "to_ns")], ["500000", "750001"]);
+  // The last 80 of the 1,090 pixels are kept for the open span.
+  const expected = [0.5, 0.75].map((share) => (share * 1090 * 1_000_001) / 1010);
+  const picked = [await param(page, "from_ns"), await param(page, "to_ns")].map(Number);
+  assert.deepEqual(picked, [Math.floor(expected[0]), Math.ceil(expected[1])]);
+  await page.keyboard.press("Escape");
   await openTab(page, "Statistics");
   assert.deepEqual(await page.locator("td.name").allTextContents(), ["store"]);
 });
