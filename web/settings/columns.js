@@ -8,6 +8,12 @@ import { link } from "../lib/widgets.js";
 
 /** @template T @typedef {import("../lib/table.js").Column<T>} Column */
 
+/**
+ * The columns for the items of a route. A column that is `false` is left out.
+ * @template {keyof Routes} R
+ * @typedef {Answer<Routes[R]> extends Page<infer Row> ? (Column<Row> | false)[] : never} ColumnsOf
+ */
+
 /** A column of a few words. @template T @param {string} title @param {(row: T) => Child} show @returns {Column<T>} */
 export const words = (title, show) => ({ title, kind: "text", value: () => null, show });
 

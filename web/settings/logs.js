@@ -10,6 +10,8 @@ import { field, muted, urlForm } from "../lib/widgets.js";
 import { aside, assignments, past, projectColumn, prose, sessionLink, status, words } from "./columns.js";
 import { pagedList } from "./list.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** @type {Record<string, string>} */
 const ACTIONS = {
   session_deleted: "Deleted a session",
@@ -34,7 +36,7 @@ export const rejectionsTab = (signal) =>
     about:
       "The uploads, batches and pushes that this server has refused since it started: the latest 1,000, the newest first.",
     load: (query) => get("rejections", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"rejections">} */ ([
       words("Latest", (row) => [past(row.time), aside(row.count > 1 && ["first ", past(row.first_time)])]),
       amount("Times", (row) => row.count),
       prose("Why", (row) => [
@@ -48,7 +50,7 @@ export const rejectionsTab = (signal) =>
       prose("Request", (row) => [row.name, aside(row.path)]),
       prose("Sender", (row) => [row.sender, aside(row.user_agent)]),
       projectColumn("unknown"),
-    ],
+    ]),
     empty: "Nothing has been refused. If a capture is missing, it has not reached this server since it started.",
     isLive: true,
   }).element;
@@ -81,7 +83,7 @@ export function auditTab(signal) {
     about: "Who deleted, shared or granted what, the newest first. An entry is kept for 400 days.",
     controls: auditFilter(),
     load: (query) => get("audit", { ...query, ...filter }, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"audit">} */ ([
       words("Time", (row) => format.date(row.time)),
       prose("Who", ({ actor }) => [actor.name, " ", actor.name !== actor.kind && muted(actor.kind)]),
       words("Action", (row) => ACTIONS[row.action]),
@@ -90,7 +92,7 @@ export function auditTab(signal) {
         aside(assignments(row.detail)),
       ]),
       projectColumn("all"),
-    ],
+    ]),
     empty: Object.values(filter).some(Boolean)
       ? "No entry matches."
       : "Nothing has been deleted, shared or granted yet.",

@@ -8,6 +8,8 @@ import { pagedList } from "./list.js";
 import { isServerAdmin, projectChoice } from "./rights.js";
 import { scopeFields, scopesIn } from "./tokens.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** @typedef {Answer<Routes["grants"]>["items"][number]} Grant */
 
 const roleField = () =>
@@ -92,12 +94,12 @@ const grants = (signal) =>
       !access.sign_in_offered && " People cannot sign in until the server is started with --oidc-issuer.",
     ],
     load: (query) => get("grants", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"grants">} */ ([
       prose("For", (row) => [grantee(row), aside("job" in row && `from ${row.job.issuer}, for ${row.job.audience}`)]),
       words("Role", (row) => ("job" in row ? row.scopes.join(", ") : row.role)),
       words("Project", (row) => row.project ?? "all"),
       words("Created", (row) => past(row.created_at)),
-    ],
+    ]),
     empty: "Nobody has been given a role. Choose New grant to give one.",
     add: NEW_GRANT,
     remove: {
@@ -116,11 +118,11 @@ const people = (signal) =>
     title: "People",
     about: "Everyone who has signed in to this server, with the groups that the provider sent at that time.",
     load: ({ limit, cursor }) => get("people", { limit, cursor }, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"people">} */ ([
       prose("Person", (row) => row.email ?? [row.username, aside("has no verified address")]),
       prose("Groups", (row) => row.groups.join(", ") || "none"),
       words("Last signed in", (row) => past(row.signed_in_at)),
-    ],
+    ]),
     empty: "Nobody has signed in yet.",
     remove: {
       verb: "Remove",

@@ -13,6 +13,8 @@ import { retentionPanel } from "./retention.js";
 import { isServerAdmin } from "./rights.js";
 import { SIZE, wholeAmountIn, write } from "./units.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** @typedef {Answer<Routes["projects/{name}"]>} Project */
 
 /** @param {string} name @param {AbortSignal} signal @returns {Promise<Project>} */
@@ -66,14 +68,14 @@ const projects = (signal) =>
     about:
       "Every session and target belongs to one project. Open one for what takes its room, its retention and its quotas.",
     load: (query) => get("projects", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"projects">} */ ([
       prose("Name", (row) => [
         link(projectHref(row.name), row.name),
         row.retention_fault && [" ", status("error", "retention is not working")],
       ]),
       ...USAGE_COLUMNS,
       { title: "Quota", value: () => null, show: (row) => quotaUse(row.stored_bytes, row.quota_bytes, "bytes") },
-    ],
+    ]),
     empty: "No project is open to you.",
     add: isServerAdmin() && NEW_PROJECT,
   }).element;
@@ -139,7 +141,10 @@ function usagePanel(signal, { name, sessions, stored_bytes, pinned_bytes }) {
       regroup,
     ),
     load: ({ limit, cursor }) => getUsage(name, { by: param("by") || "service", limit, cursor }, signal),
-    columns: [prose("Name", (row) => consumer(row.name, name)), ...USAGE_COLUMNS],
+    columns: /** @type {ColumnsOf<"projects/{name}/usage">} */ ([
+      prose("Name", (row) => consumer(row.name, name)),
+      ...USAGE_COLUMNS,
+    ]),
     empty: "Nothing has been sent to this project yet.",
   });
   return list.element;

@@ -11,6 +11,8 @@ import { aside, past, projectColumn, prose, sessionLink, words } from "./columns
 import { pagedList } from "./list.js";
 import { TIME, write } from "./units.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** A selector has at most 64 matchers, and so can leave out only this many recordings. */
 const MOST_SKIPPED = 60;
 const RECORDINGS_AT_ONCE = 20;
@@ -73,13 +75,13 @@ function recordings(signal) {
       if (!query.cursor) seen = [];
       return latestParts(signal, seen, query);
     },
-    columns: [
+    columns: /** @type {ColumnsOf<"sessions">} */ ([
       prose("Recording", (row) => link(href("settings", { tab: "recordings", recording: recordingOf(row) }), row.name)),
       projectColumn(),
       prose("Keeps", (row) => keeping(row.part)),
       words("Latest part", (row) => [sessionLink(row.id, `Part ${row.part?.number ?? 0}`), " ", badge(row.state)]),
       words("Part began", (row) => past(row.created_at)),
-    ],
+    ]),
     empty: [
       "There is no recording. Give a Tracy target a time to keep, or run ",
       h("code", {}, "tracedock run --keep 10m -- PROGRAM"),
@@ -144,14 +146,14 @@ async function recording(signal, id) {
       projectsWith("edit").includes(latest.project) && keepButton(id, outcome, () => list.reload()),
     ],
     load: (query) => get("sessions", { ...query, selector: selector() }, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"sessions">} */ ([
       words("Part", (row) => sessionLink(row.id, `Part ${row.part?.number ?? 0}`)),
       words("State", (row) => badge(row.state)),
       prose("Kept", whyKept),
       words("Began", (row) => format.date(row.started_at)),
       amount("Duration", (row) => row.duration_ns, "ns"),
       amount("Stored", (row) => row.stored_bytes, "bytes"),
-    ],
+    ]),
     empty: "No part has been kept. One is when it meets a condition, after a crash or a stall, and by Keep now.",
     isLive: true,
   });

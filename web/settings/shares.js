@@ -8,6 +8,8 @@ import { past, projectColumn, prose, sessionLink, status, words } from "./column
 import { pagedList } from "./list.js";
 import { isAdmin } from "./rights.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** A session may be deleted between the two requests. @param {string} id @param {AbortSignal} signal */
 const nameOf = (id, signal) =>
   getSession(id, signal).then(
@@ -34,7 +36,7 @@ export function sharesTab(signal) {
     title: isAdmin() ? "Share links" : "Your share links",
     about: "A link opens one session with no token. The server keeps only its hash, so it cannot be copied from here.",
     load,
-    columns: [
+    columns: /** @type {ColumnsOf<"shares">} */ ([
       prose("Session", (row) => sessionLink(row.session, names.get(row.session))),
       projectColumn(),
       prose("Made by", (row) => [
@@ -44,7 +46,7 @@ export function sharesTab(signal) {
       words("Shows", (row) => (row.include_private ? "also the command and output" : "only the profile")),
       words("Created", (row) => row.created_at && past(row.created_at)),
       words("Expires", (row) => format.date(row.expires_at)),
-    ],
+    ]),
     empty: "There is no share link. To make one, open a session and choose Share.",
     remove: {
       verb: "Withdraw",

@@ -12,6 +12,8 @@ import { keeping } from "./recordings.js";
 import { isAdmin, projectChoice } from "./rights.js";
 import { TIME, amountIn, wholeAmountIn, write } from "./units.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 const GO_PROFILES = ["cpu", "heap", "goroutine", "block", "mutex"];
 const DISCOVERY_PROJECT = "default";
 
@@ -70,7 +72,7 @@ const tracyTargets = (signal) =>
     title: "Tracy targets",
     about: "The server dials each of these addresses, and captures every new run of the program there.",
     load: (query) => get("tracy/targets", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"tracy/targets">} */ ([
       prose("Address", (row) => [row.address, aside(row.name), aside(assignments(row.labels))]),
       projectColumn(),
       prose("State", (row) => [row.capturing ? status("live", "capturing") : status("", "waiting"), aside(row.detail)]),
@@ -79,7 +81,7 @@ const tracyTargets = (signal) =>
         aside(row.rotate_seconds && `in parts of ${write(row.rotate_seconds, TIME)}`),
       ]),
       words("Latest session", (row) => sessionLink(row.session) ?? muted("none")),
-    ],
+    ]),
     empty: `There is no Tracy target. ${isAdmin() ? "Add" : "An admin can add"} one to capture each run of a program.`,
     add: isAdmin() && NEW_TRACY_TARGET,
     remove: {
@@ -99,7 +101,7 @@ const programsHeard = (signal) =>
     title: "Programs heard",
     about: "The Tracy programs that have announced themselves to this server since it started, the latest first.",
     load: (query) => get("tracy/clients", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"tracy/clients">} */ ([
       prose("Program", (row) => [row.program, aside(row.pid !== null && `process ${row.pid}`)]),
       words("Address", (row) => row.address),
       prose("State", (row) => [
@@ -108,7 +110,7 @@ const programsHeard = (signal) =>
       ]),
       words("Last heard", (row) => past(row.last_seen_at)),
       words("Latest session", (row) => sessionLink(row.session) ?? muted("none")),
-    ],
+    ]),
     empty: [
       "None has been heard. The server listens only if it is started with ",
       h("code", {}, "--tracy-discover"),
@@ -170,14 +172,14 @@ export const scrapingTab = (signal) =>
     about:
       "The server fetches the profiles of these Go services from /debug/pprof, and stores them in rolling sessions.",
     load: (query) => get("scrape/targets", query, signal),
-    columns: [
+    columns: /** @type {ColumnsOf<"scrape/targets">} */ ([
       prose("Service", (row) => [row.name, aside(row.url), aside(assignments(row.labels))]),
       projectColumn(),
       prose("State", scrapeState),
       prose("Profiles", (row) => [row.profiles.join(", "), aside(`every ${write(row.interval_seconds, TIME)}`)]),
       words("Last stored", (row) => (row.last_success_at ? past(row.last_success_at) : "never")),
       words("Latest session", (row) => sessionLink(row.session) ?? muted("none")),
-    ],
+    ]),
     empty: `There is no scrape target. ${isAdmin() ? "Add" : "An admin can add"} a service that imports net/http/pprof.`,
     add: isAdmin() && NEW_SCRAPE_TARGET,
     remove: {

@@ -13,6 +13,8 @@ import { pagedList } from "./list.js";
 import { isAdmin, isServerAdmin } from "./rights.js";
 import { TIME, wholeAmountIn } from "./units.js";
 
+/** @import { ColumnsOf } from "./columns.js" */
+
 /** @typedef {Answer<Routes["tokens"]>["items"][number]} Token */
 
 const SCOPES = {
@@ -144,7 +146,7 @@ export const personalTokens = (signal) =>
     title: "Your personal tokens",
     about: "The command line uses these in your name. They may do only what you may.",
     load: ({ limit, cursor }) => get("personal-tokens", { limit, cursor }, signal),
-    columns: [prose("Name", (row) => row.name), ...COLUMNS.slice(1)],
+    columns: /** @type {ColumnsOf<"personal-tokens">} */ ([prose("Name", (row) => row.name), ...COLUMNS.slice(1)]),
     empty: ["You have none. The command ", h("code", {}, "tracedock login"), " makes one."],
     remove: revocation("personal-tokens"),
   }).element;
