@@ -30,7 +30,7 @@ async function callsOf({ get, session, signal }, name) {
   const timed = slowest.items.filter((span) => span.duration_ns !== null);
   return [
     leads(session, { name, kind: "span" }, { signal, except: "stats" }),
-    histogram.items.length > 0 && ui.section("Calls by duration, on a log scale", histogramChart(histogram)),
+    histogram.items.length > 0 && ui.section("Calls, over a log scale of durations", histogramChart(histogram)),
     timed.length > 0
       ? ui.section("Slowest calls", eventTable(timed))
       : nothingNote("No timed call of this name starts"),

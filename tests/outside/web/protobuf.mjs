@@ -79,10 +79,15 @@ export class Batch {
     this.#add(15, { 1: this.site(name), 2: this.#track(track), 3: signed(start_ns), 4: duration_ns });
   }
 
+  /** @param {string} session @param {number} number */
+  put(session, number) {
+    return send("PUT", `${session}/batches/${number}`, new Blob([new Uint8Array(encode({ 1: 1, ...this.#lists }))]));
+  }
+
   /** Stores it as an ended session, and gives the session's path. @param {string} name */
   async record(name) {
     const session = await send("POST", "sessions", { name });
-    await send("PUT", `${session}/batches/0`, new Blob([new Uint8Array(encode({ 1: 1, ...this.#lists }))]));
+    await this.put(session, 0);
     await send("POST", `${session}/finish`, { batches: 1 });
     return session;
   }

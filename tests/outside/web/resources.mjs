@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readdir } from "node:fs/promises";
-import { param, path, scenario, sees, settled, upload } from "./browser.mjs";
+import { param, path, scenario, sees, send, settled, upload } from "./browser.mjs";
 import { Batch } from "./protobuf.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
@@ -92,6 +92,28 @@ scenario("the chart covers a session that has more frames than pixels", async (p
   await sees(page, ".column-readout", "50.0 ms", "at 120.000 ms");
   await page.getByRole("group", { name: "Frame times of Frame" }).press("End");
   await sees(page, ".frame-panel h2", /The frame at 30\.0\d+ s/);
+});
+
+scenario("the frames of a live session grow, and the chosen one stays", async (page) => {
+  const session = await send("POST", "sessions", { name: "running" });
+  /** @param {number} number @param {number[]} lengths */
+  function addFrames(number, lengths) {
+    const batch = new Batch();
+    lengths.forEach((ms, index) => {
+      const start = (3 * number + index) * 100 * MS;
+      batch.interval("frame", "Frame", null, start, ms * MS);
+      batch.span("draw", "main", start, ms * MS);
+    });
+    return batch.put(session, number);
+  }
+  await addFrames(0, [10, 30, 10]);
+  await page.goto(`${session}?view=frames`);
+  await sees(page, ".own-thread tr", "draw", "+20.0 ms");
+  await page.getByLabel("On the thread").focus();
+  await addFrames(1, [10, 90, 10]);
+  await sees(page, ".figures", /Frames6/, "90.0 ms");
+  await sees(page, ".frame-panel h2", "took 30.0 ms");
+  assert.equal(await page.locator("select:focus").count(), 1);
 });
 
 scenario("a lock's longest wait names its holder", async (page) => {

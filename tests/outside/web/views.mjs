@@ -128,6 +128,13 @@ scenario("the title counts the samples that were taken, and not their stacks", a
   await sees(page, ".title", "12 samples");
 });
 
+scenario("the title of a pinned session has a pin", async (page) => {
+  const session = await record({ name: "kept" }, { spans: [span("a", 0, 5)] });
+  await page.request.patch(`api/v1/${session}`, { data: { pinned: true } });
+  await page.goto(session);
+  await page.locator(".title").getByRole("img", { name: "Pinned" }).waitFor();
+});
+
 scenario("markup in a name is shown as text in every view", async (page) => {
   const batch = {
     spans: [{ name: MARKUP, track: MARKUP, start_ns: 0, duration_ns: 1000, attributes: { [MARKUP]: MARKUP } }],
