@@ -115,7 +115,8 @@ async function functionPlaces(scope, subject) {
     spanPlaces(scope, subject),
     scope.session.counts.samples > 0 ? functionNamed(scope, subject, subject.metric) : null,
   ]);
-  if (!sampled) return ofSpans;
+  // In a metric of spans the server lists them as functions too, but a trend knows them only as spans.
+  if (!sampled || (ofSpans.measured && SPAN_METRICS.includes(sampled.metric))) return ofSpans;
   const { file, metric } = sampled;
   const [timeline, source] = await Promise.all([
     ofSpans.measured ? ofSpans.places.find(({ view }) => view === "timeline") : samplesOf(scope, name, metric),

@@ -97,6 +97,14 @@ scenario("a function that was sampled at known times leads to one of them on the
   await sees(page, ".details", "parse");
 });
 
+scenario("in a session that has samples too, a box of spans leads to the span's trend", async (page) => {
+  const session = await record({ name: "mixed" }, { ...BATCH, samples: [{ stack: ["f"] }] });
+  await openSignedIn(page, `${session}?view=flame&metric=time&focus=ai&zoom=1`);
+  await follow(page, "Trend");
+  await sees(page, "main tbody tr", "mixed");
+  assert.equal(await param(page, "kind"), "span");
+});
+
 scenario("at phone width the heading, its buttons and the current tab are on the screen", async (page) => {
   await page.setViewportSize({ width: 390, height: 800 });
   const batch = { ...BATCH, samples: [{ stack: ["f"] }], messages: [{ text: "hello" }] };
