@@ -75,9 +75,12 @@ function fillRow(paint, scene, { bars, from, to, isLit: test }, { row, y, single
     const density = bar.count > 1 && !isThin ? Math.min(1, 0.5 + bar.busy_ns / (bar.duration_ns || 1) / 2) : 1;
     const pixel = withOpacity((isThin ? bold : pale)[bar.name], isLit ? density : DIMMED);
     const strip = bar.count > 1 ? merged : single;
-    const first = Math.round(x * ratio);
+    const first = Math.floor(x * ratio);
     // A wide bar leaves its last pixel free, which parts it from the next.
-    const stop = Math.max(first + Math.ceil(ratio), Math.round((x + width) * ratio) - (width > 4 && end <= to ? 1 : 0));
+    const stop = Math.max(
+      first + Math.ceil(ratio),
+      width > 4 && end <= to ? Math.floor(end * ratio) - 1 : Math.ceil((x + width) * ratio),
+    );
     // A match stays visible where it shares a pixel with a bar that is dimmed.
     for (let at = first; at < stop; at++) if (isLit || strip[at] === 0) strip[at] = pixel;
     if (bar.open || bar.cut_off || (bar.count === 1 && width > MIN_LABELLED)) {
