@@ -15,8 +15,9 @@ import { findSpan, findSpanAt, noneAt } from "./spans.js";
 /** @import { Describer, Description } from "./selection.js" */
 /** @import { Found } from "./spans.js" */
 
-/** @param {{duration_ns: number | null, elapsed_ns?: number | null}} event */
-export function lengthOf({ duration_ns, elapsed_ns }) {
+/** @param {{duration_ns: number | null, elapsed_ns?: number | null, isCutOff?: boolean}} event */
+export function lengthOf({ duration_ns, elapsed_ns, isCutOff }) {
+  if (isCutOff) return `Still running where its part ends, after ${format.duration(elapsed_ns)}`;
   return typeof elapsed_ns === "number"
     ? `${OPEN}, after ${format.duration(elapsed_ns)}`
     : format.duration(duration_ns);
@@ -95,7 +96,7 @@ async function describeFound(describer, found) {
       leads(member.session, { ...subject, kind: "span" }, { signal, except: "timeline" }),
       facts([
         ["Session", home?.(member, { ...span, nth: choice.nth })],
-        ["Duration", lengthOf(span)],
+        ["Duration", lengthOf({ ...span, isCutOff: choice.isCutOff })],
         ["Self", span.self_ns !== null && format.duration(span.self_ns)],
         ["Start", format.offset(choice.start_ns, 1)],
         ["Track", span.track],

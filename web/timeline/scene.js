@@ -9,8 +9,8 @@ import { barAt, barOf } from "./tiles.js";
 
 /**
  * What is selected, in the axis's times and the lanes' ids. It is a span, or else its `kind` is `frame`, `lock_wait`,
- * `lock_hold`, `section` or `samples`.
- * @typedef {import("./links.js").TimedEvent} Choice
+ * `lock_hold`, `section` or `samples`. A span is cut off if it was running where its part of a recording ends.
+ * @typedef {import("./links.js").TimedEvent & {isCutOff?: boolean}} Choice
  */
 /** @typedef {{track: string, time_ns: number}} Point */
 /** @typedef {{from: Point, to: Point}} Arrow */
@@ -88,9 +88,9 @@ export class Scene {
   }
 
   /** @param {Choice} choice */
-  rangeOf({ start_ns, duration_ns, elapsed_ns }) {
-    const isOpen = duration_ns === null && typeof elapsed_ns === "number";
-    return { from_ns: start_ns, to_ns: isOpen ? this.openEndNs : start_ns + (duration_ns ?? 0) };
+  rangeOf({ start_ns, duration_ns, elapsed_ns, isCutOff }) {
+    const isOpen = duration_ns === null && typeof elapsed_ns === "number" && !isCutOff;
+    return { from_ns: start_ns, to_ns: isOpen ? this.openEndNs : start_ns + (duration_ns ?? elapsed_ns ?? 0) };
   }
 
   /** The lane and the row of a choice, although folding may hide them. @param {Choice} choice @returns {Place | undefined} */

@@ -44,7 +44,10 @@ export const isTwin = (a, b) =>
   a.track === b.track;
 
 /** A span on the axis. @param {Member} member @param {TimedSpan} span @returns {Promise<Choice>} */
-export async function choiceOf({ toAxis, laneIds }, { track, start_ns, duration_ns, elapsed_ns, name, depth }) {
+export async function choiceOf(
+  { session, toAxis, laneIds },
+  { track, start_ns, duration_ns, elapsed_ns, name, depth },
+) {
   const start = toAxis(start_ns);
   const duration = duration_ns === null ? null : toAxis(start_ns + duration_ns) - start;
   return {
@@ -52,6 +55,7 @@ export async function choiceOf({ toAxis, laneIds }, { track, start_ns, duration_
     start_ns: start,
     duration_ns: duration,
     elapsed_ns,
+    isCutOff: session.cut && typeof elapsed_ns === "number",
     name,
     depth,
   };

@@ -83,8 +83,9 @@ scenario("the missing parts of a recording are marked, and a later part's span i
   for (const number of [0, 2]) {
     const id = number === 0 ? recording_id : crypto.randomUUID();
     const creation = { ...ofRun("service", "parts", number), id, part: { recording_id, number } };
+    const open_spans = number === 0 ? [{ name: "lost", track: "side", start_ns: 5e8 }] : [];
     const ending = { cut: number === 0, metadata: { recording_offset_ns: number * 1e9 } };
-    await record(creation, { spans: [span(`work ${number}`, 0, 1e9)] }, ending);
+    await record(creation, { spans: [span(`work ${number}`, 0, 1e9)], open_spans }, ending);
   }
   await page.goto(timelineOf("parts"));
   await sees(page, ".notice.warning", "missing in 1 place");
@@ -93,6 +94,8 @@ scenario("the missing parts of a recording are marked, and a later part's span i
   await sees(page, "[role=tooltip]", "Parts missing", "1.00 s");
   await canvasOf(page).click(onProcess(0.8, 0));
   await sees(page, ".details", "work 2", "service, part 2");
+  await canvasOf(page).click(onTimeline(0.25, 3));
+  await sees(page, ".details", "lost", "Still running where its part ends, after 500 ms");
 });
 
 scenario("the page waits for a run, and follows its live sessions", async (page) => {
