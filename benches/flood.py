@@ -28,11 +28,11 @@ def check_whole(session: Json, zones: int) -> None:
         raise RuntimeError(f"wanted {zones} zones, got {session}")
 
 
-def capture(server: Server, zones: int, recursive: bool = False) -> tuple[Json, Usage]:
+def capture(server: Server, zones: int, recursive: bool = False, threads: int = 2) -> tuple[Json, Usage]:
     """The ended session, and what flood itself used."""
     port = free_port()
     session = server.post("tracy/captures", {"address": f"127.0.0.1:{port}", "name": "flood", "wait_seconds": 300})
-    flood = finish(start_flood(port, zones, threads=2, wait=True, recursive=recursive))
+    flood = finish(start_flood(port, zones, threads, wait=True, recursive=recursive))
     session = server.ended(session)
     check_whole(session, zones)
     return session, flood

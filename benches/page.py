@@ -9,6 +9,8 @@ from common import ROOT, Options, Row, Server, database
 from flood import capture
 
 TARGET_MS = 33
+#: So many threads of eight levels each fill the window.
+THREADS = 8
 
 
 def tool(*arguments: str) -> str:
@@ -20,7 +22,7 @@ def run(options: Options) -> list[Row]:
     tool("apt", "chromium", "fonts-dejavu-core")
     settings = {**os.environ, "NODE_PATH": f"{tool('node', 'web').strip()}/node_modules"}
     with database() as url, Server(options, url) as server:
-        session, _ = capture(server, zones)
+        session, _ = capture(server, zones, threads=THREADS)
         command = ["node", str(ROOT / "benches/programs/pan_and_zoom.mjs"), f"{server.url}/sessions/{session['id']}"]
         times = json.loads(subprocess.run(command, env=settings, check=True, stdout=subprocess.PIPE).stdout)
     frames_ms, waits_ms = times["frames_ms"], times["waits_ms"]

@@ -10,7 +10,7 @@ import { createRequire } from "node:module";
 /** Unlike `import`, `require` looks in NODE_PATH. @type {typeof import("playwright-core")} */
 const { chromium } = createRequire(import.meta.url)("playwright-core");
 
-const LEVELS = 7;
+const LEVELS = 6;
 /** So many turns of the wheel zoom about tenfold. */
 const TURNS = 23;
 const TURN_PIXELS = 15;

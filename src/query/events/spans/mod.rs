@@ -96,7 +96,9 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Pagin
             && text.as_ref().is_none_or(|text| text.is_in(span))
     };
     let may_hold = |block: &BlockInfo| {
-        window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
+        window.touches::<Span>(block)
+            && (filter.open != Some(true) || block.end_ns == i64::MAX)
+            && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
     };
     let page = page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |span| SpanItem::new(view, span))?;
     conditions.check_fit(paging).map(|()| page)
