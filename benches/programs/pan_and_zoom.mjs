@@ -4,11 +4,7 @@
 // Usage: node pan_and_zoom.mjs URL_OF_A_SESSION
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { createRequire } from "node:module";
-
-/** Unlike `import`, `require` looks in NODE_PATH. @type {typeof import("playwright-core")} */
-const { chromium } = createRequire(import.meta.url)("playwright-core");
+import { launchChromium } from "../../tests/outside/web/lib/launch.mjs";
 
 const LEVELS = 6;
 /** So many turns of the wheel zoom about tenfold. */
@@ -16,10 +12,7 @@ const TURNS = 23;
 const TURN_PIXELS = 15;
 const DRAG_STEPS = 60;
 
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const browser = await launchChromium();
 const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
 /** @type {number[]} */
 const frames_ms = [];

@@ -169,3 +169,11 @@ fn values_of_one_name_in_different_units_are_never_added() {
         assert_eq!(column(&list("top?metric=m"), "self"), json!([1]));
     });
 }
+
+#[test]
+fn an_open_span_with_no_start_is_listed_as_open() {
+    let spans = json!([{"name": "done", "start_ns": 0, "duration_ns": 5}, {"name": "hang", "open": true}]);
+    live_and_ended(json!({"spans": spans}), |list, _, _| {
+        assert_eq!(column(&list("spans?open=true"), "name"), json!(["hang"]));
+    });
+}

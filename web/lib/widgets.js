@@ -106,15 +106,6 @@ export function facts(pairs) {
 /** @param {Attributes} attributes @returns {[string, string][]} */
 export const pairs = (attributes) => Object.entries(attributes).map(([name, value]) => [name, format.text(value)]);
 
-/** @param {Frame[]} frames Leaf first. */
-export function stack(frames) {
-  return h(
-    "ol",
-    { class: "stack" },
-    frames.map((frame) => h("li", {}, frame.name, " ", muted(format.place(frame)))),
-  );
-}
-
 /**
  * A figure over a bar that shows its share.
  * @param {Child} text @param {number} fraction

@@ -131,7 +131,7 @@ function drawTitle({ pen, width, line, panel, text, muted }, scene, lane, next) 
  * @param {Paint} paint @param {Series} series @param {{min: number, max: number}} bounds
  * @param {(ns: number) => number} xOf @param {{top: number, height: number, endNs: number}} box
  */
-export function drawSeries({ pen, accent, width }, series, bounds, xOf, { top, height, endNs }) {
+function drawSeries({ pen, accent, width }, series, bounds, xOf, { top, height, endNs }) {
   const low = Math.min(0, bounds.min);
   const high = Math.max(0, bounds.max);
   const yOf = (/** @type {number} */ value) => top + height * Math.max(0, 1 - (value - low) / (high - low || 1));

@@ -37,7 +37,7 @@ const SPAN_METRICS = ["time", "calls"];
 export function timelineOf(source, outline, controls) {
   const { element, canvas, redraw, setHeight } = surface(source.signal, "Timeline", draw);
   const errors = h("div");
-  const empty = emptyNote("There is nothing to draw yet: no span, frame, lock wait, counter or sample has a time.");
+  const empty = emptyNote("There is nothing to draw yet: no event has a time on this clock.");
   const report = (/** @type {unknown} */ error) => fill(errors, failure(error, refresh));
   const lanes = new Lanes(source, redraw, report);
   const scene = new Scene(lanes, outline, range() ?? outline.extent);

@@ -2,8 +2,8 @@
 // was started with FIRST_ADMIN_TOKEN.
 
 import assert from "node:assert/strict";
-import { api, newToken, openSignedIn, press, profile, typeToken } from "./admin.mjs";
-import { openTab, scenario, sees } from "./browser.mjs";
+import { api, newToken, openSignedIn, press, profile, typeToken } from "./lib/admin.mjs";
+import { openTab, scenario, sees } from "./lib/browser.mjs";
 
 /** @param {string} id */
 const share = (id) => api("POST", `sessions/${id}/shares`, {});

@@ -1,14 +1,15 @@
 // Trend, Compare and Check keep to the project that is chosen in the header.
 
 import assert from "node:assert/strict";
-import { scenario, sees, send } from "./browser.mjs";
-import { history, linkedIds, sectionOf, short } from "./runs.mjs";
+import { scenario, sees } from "./lib/browser.mjs";
+import { send } from "./lib/server.mjs";
+import { history, linkedIds, sectionOf, short } from "./lib/runs.mjs";
 
 for (const name of ["games", "tools"]) await send("POST", "projects", { name });
 const games = await history("bench", [100_000, 100_000, 150_000], { project: "games" });
 const tools = await history("bench", [400_000, 400_000], { project: "tools" });
 
-/** @param {import("./browser.mjs").Page} page @param {string} name */
+/** @param {import("./lib/browser.mjs").Page} page @param {string} name */
 const switchTo = (page, name) => page.getByLabel("Project", { exact: true }).selectOption(name);
 
 scenario("a trend has a line for each project, or only the chosen one", async (page) => {

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { param, record, scenario, sees, settled, span } from "./browser.mjs";
-import { cellsOf, history, linkedIds, run, sectionOf, short, steady } from "./runs.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, span } from "./lib/server.mjs";
+import { cellsOf, history, linkedIds, run, sectionOf, short, steady } from "./lib/runs.mjs";
 
 /** Every character that a shell would take for its own. */
 const AWKWARD = `it's "$HOME" \`x\` *`;
@@ -11,7 +12,7 @@ const AWKWARD = `it's "$HOME" \`x\` *`;
 const baselines = await history("game", steady(6, 100_000), { labels: { branch: AWKWARD } });
 const slow = await run({ name: "game", labels: { branch: "slow" } }, 150_000);
 
-/** Runs the page's command in a shell. @param {import("./browser.mjs").Page} page */
+/** Runs the page's command in a shell. @param {import("./lib/browser.mjs").Page} page */
 async function runCommand(page) {
   const command = await page.locator(".command").textContent();
   const script = `tracedock() { "$TRACEDOCK" "$@"; }; ${command}`;
@@ -19,7 +20,7 @@ async function runCommand(page) {
   return { lines: stdout.split("\n").map((line) => line.replace(/\s+/g, " ").trim()), status };
 }
 
-/** @param {import("./browser.mjs").Page} page @param {number} status */
+/** @param {import("./lib/browser.mjs").Page} page @param {number} status */
 async function agreesWithCommand(page, status) {
   const printed = await runCommand(page);
   const names = await cellsOf(sectionOf(page, "Names"));

@@ -1,10 +1,11 @@
 // Renaming, labelling, pinning and deleting, on a session and on ticked rows.
 
 import assert from "node:assert/strict";
-import { param, record, scenario, sees, send, span } from "./browser.mjs";
-import { api, lists, press } from "./list.mjs";
+import { param, scenario, sees } from "./lib/browser.mjs";
+import { record, send, span } from "./lib/server.mjs";
+import { api, lists, press } from "./lib/list.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 /** @param {string} name @param {Record<string, string>} labels */
 const make = (name, labels = {}) => record({ name, labels }, { spans: [span("work", 0, 1000)] });

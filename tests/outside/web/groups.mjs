@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { SERVER, param, record, scenario, sees, send, span } from "./browser.mjs";
-import { createMany, lists, press } from "./list.mjs";
+import { param, scenario, sees } from "./lib/browser.mjs";
+import { SERVER, record, send, span } from "./lib/server.mjs";
+import { createMany, lists, press } from "./lib/list.mjs";
 
 /** @param {number} count */
 const spans = (count) => ({ spans: Array.from({ length: count }, (_, index) => span("work", index * 1000, 500)) });

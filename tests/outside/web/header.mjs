@@ -1,8 +1,9 @@
 // The project switcher, and the header at phone width. The server needs tokens and is under a path prefix.
 
 import assert from "node:assert/strict";
-import { api, newToken, openSignedIn, profile } from "./admin.mjs";
-import { openTab, param, scenario, sees, settled, upload } from "./browser.mjs";
+import { api, newToken, openSignedIn, profile } from "./lib/admin.mjs";
+import { openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { upload } from "./lib/server.mjs";
 
 const PHONE = { width: 390, height: 760 };
 

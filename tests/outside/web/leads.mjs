@@ -1,7 +1,8 @@
 // Where a name leads, on a server that needs tokens and is under a path prefix.
 
 import assert from "node:assert/strict";
-import { SERVER, param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER, record, span, upload } from "./lib/server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

@@ -1,10 +1,11 @@
 // The list for someone who has several projects, on a server that needs tokens, under a path prefix.
 
 import assert from "node:assert/strict";
-import { SERVER, param, path, scenario, sees, send } from "./browser.mjs";
-import { lists, press } from "./list.mjs";
+import { param, scenario, sees } from "./lib/browser.mjs";
+import { SERVER, path, send } from "./lib/server.mjs";
+import { lists, press } from "./lib/list.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 await fetch(`${SERVER}api/v1/projects`, {
   method: "POST",

@@ -3,8 +3,9 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { SERVER, path, scenario, sees } from "./browser.mjs";
-import { signIn } from "./people.mjs";
+import { scenario, sees } from "./lib/browser.mjs";
+import { SERVER, path } from "./lib/server.mjs";
+import { signIn } from "./lib/people.mjs";
 
 /** The browser's visit to the command's port, where it also looks for an icon. */
 const CALLBACK = /^fetched http:\/\/127\.0\.0\.1:\d+\/(\?state=|favicon)|status of 404|ERR_CONNECTION_REFUSED/;

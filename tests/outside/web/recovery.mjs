@@ -1,8 +1,9 @@
 // What the page does while the server is away, and when it is back. The server needs no token.
 
 import assert from "node:assert/strict";
-import { api, press } from "./admin.mjs";
-import { scenario, sees, send, settled, span, upload } from "./browser.mjs";
+import { api, press } from "./lib/admin.mjs";
+import { scenario, sees, settled } from "./lib/browser.mjs";
+import { send, span, upload } from "./lib/server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { readdir } from "node:fs/promises";
-import { param, path, scenario, sees, send, settled, upload } from "./browser.mjs";
-import { Batch } from "./protobuf.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { path, send, upload } from "./lib/server.mjs";
+import { Batch } from "./lib/protobuf.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

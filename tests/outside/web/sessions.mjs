@@ -1,10 +1,11 @@
 // Finding sessions in the list, and coming back to it.
 
 import assert from "node:assert/strict";
-import { param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
-import { api, createMany, lists, press } from "./list.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, span, upload } from "./lib/server.mjs";
+import { api, createMany, lists, press } from "./lib/list.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 const DAY_MS = 24 * 3600 * 1000;
 const SPANS = { spans: [span("work", 0, 1000)] };

@@ -1,8 +1,9 @@
 // Tokens, grants, share links, projects and the audit list. The server needs tokens and is under a path prefix.
 
 import assert from "node:assert/strict";
-import { api, fillIn, newToken, openSignedIn, press, profile } from "./admin.mjs";
-import { SERVER, openTab, param, scenario, sees, settled } from "./browser.mjs";
+import { api, fillIn, newToken, openSignedIn, press, profile } from "./lib/admin.mjs";
+import { openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER } from "./lib/server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

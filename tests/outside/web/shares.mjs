@@ -1,10 +1,11 @@
 // Share links, on a server that needs tokens, under a path prefix.
 
 import assert from "node:assert/strict";
-import { SERVER, openTab, scenario, sees, settled, upload } from "./browser.mjs";
-import { press } from "./list.mjs";
+import { openTab, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER, upload } from "./lib/server.mjs";
+import { press } from "./lib/list.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 /** A line that the program of tests/fixtures/strace/output.strace printed. */
 const OUTPUT = 'say "hi';

@@ -5,9 +5,10 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { afterEach } from "node:test";
-import { api, openSignedIn, press } from "./admin.mjs";
-import { SERVER, openTab, path, scenario, sees, send, settled } from "./browser.mjs";
-import { makeProvider, signIn } from "./people.mjs";
+import { api, openSignedIn, press } from "./lib/admin.mjs";
+import { openTab, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER, path, send } from "./lib/server.mjs";
+import { makeProvider, signIn } from "./lib/people.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

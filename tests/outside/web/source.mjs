@@ -1,7 +1,8 @@
 // The views of source code: its costs and its steps.
 
 import assert from "node:assert/strict";
-import { param, record, scenario, sees, settled, upload } from "./browser.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, upload } from "./lib/server.mjs";
 
 /** A file of 400 lines that run in turn. Those from 201 to 205 are in a call. */
 function longProgram() {

@@ -5,8 +5,9 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:net";
-import { api, fillIn, press } from "./admin.mjs";
-import { SERVER, openTab, param, path, record, scenario, sees, send, span } from "./browser.mjs";
+import { api, fillIn, press } from "./lib/admin.mjs";
+import { openTab, param, scenario, sees } from "./lib/browser.mjs";
+import { SERVER, path, record, send, span } from "./lib/server.mjs";
 
 /** @param {import("node:net").Server} server @returns {Promise<string>} Its address. */
 async function listen(server) {

@@ -1,7 +1,8 @@
 // The timeline.
 
 import assert from "node:assert/strict";
-import { onTimeline, openTab, param, record, scenario, sees, send, settled, span } from "./browser.mjs";
+import { onTimeline, openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, send, span } from "./lib/server.mjs";
 
 scenario("the list and the timeline follow a live session", async (page) => {
   await page.goto("./");

@@ -1,7 +1,8 @@
 // The timeline's lanes of lock waits, frames and samples.
 
 import assert from "node:assert/strict";
-import { SERVER, onTimeline, openTab, param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
+import { onTimeline, openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER, record, span, upload } from "./lib/server.mjs";
 
 const TRACY_FILE = "tests/fixtures/tracy-file/features.tracy";
 
@@ -10,7 +11,7 @@ const ask = async (route) => (await fetch(`${SERVER}api/v1/${route}`)).json();
 
 /**
  * Moves the pointer down the middle of the timeline until its tooltip has a text, and clicks there.
- * @param {import("./browser.mjs").Page} page @param {string} text
+ * @param {import("./lib/browser.mjs").Page} page @param {string} text
  */
 async function clickWhereTooltipHas(page, text) {
   const { x = 0, y = 0, height = 0 } = (await page.getByRole("img", { name: "Timeline" }).boundingBox()) ?? {};

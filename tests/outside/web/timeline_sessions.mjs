@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { onTimeline, param, record, scenario, sees, send, settled, span } from "./browser.mjs";
+import { onTimeline, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, send, span } from "./lib/server.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 /** @param {string} name @param {string} run_id @param {number} second When it starts. */
 const ofRun = (name, run_id, second) => ({ name, labels: { run_id }, started_at: `2026-03-01T12:00:0${second}Z` });

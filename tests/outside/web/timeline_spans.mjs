@@ -1,9 +1,10 @@
 // Choosing and finding spans on the timeline.
 
 import assert from "node:assert/strict";
-import { onTimeline, param, record, scenario, sees, send, settled, span } from "./browser.mjs";
+import { onTimeline, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, send, span } from "./lib/server.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 /** @param {Page} page */
 const canvasOf = (page) => page.getByRole("img", { name: "Timeline" });

@@ -1,8 +1,9 @@
 // Trend: its commits, shifts, keys and lists.
 
 import assert from "node:assert/strict";
-import { SERVER, param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
-import { backFromSession, commit, history, linkedIds, optionsOf, run, sectionOf, short, steady } from "./runs.mjs";
+import { param, scenario, sees, settled } from "./lib/browser.mjs";
+import { SERVER, record, span, upload } from "./lib/server.mjs";
+import { backFromSession, commit, history, linkedIds, optionsOf, run, sectionOf, short, steady } from "./lib/runs.mjs";
 
 const ids = await history("game", [...steady(6, 100_000), ...steady(6, 150_000)]);
 const lacking = (await record({ name: "game" }, { spans: [span("menu", 0, 10)] })).split("/")[1];

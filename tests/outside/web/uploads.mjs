@@ -2,10 +2,11 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { SERVER, openTab, path, scenario, sees, upload } from "./browser.mjs";
-import { api, press } from "./list.mjs";
+import { openTab, scenario, sees } from "./lib/browser.mjs";
+import { SERVER, path, upload } from "./lib/server.mjs";
+import { api, press } from "./lib/list.mjs";
 
-/** @typedef {import("./browser.mjs").Page} Page */
+/** @typedef {import("./lib/browser.mjs").Page} Page */
 
 const TRACE = await readFile(path("examples/trace.json"));
 const PHOTO = Buffer.from([0xff, 0xd8, 0xff, 0xe0, 0, 16, ...Buffer.from("JFIF"), 0]);

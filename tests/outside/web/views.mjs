@@ -1,7 +1,8 @@
 // Each view of one session.
 
 import assert from "node:assert/strict";
-import { openTab, param, record, scenario, sees, settled, span, tabsOf, upload } from "./browser.mjs";
+import { openTab, param, scenario, sees, settled, tabsOf } from "./lib/browser.mjs";
+import { record, span, upload } from "./lib/server.mjs";
 
 const TRACY = String(process.env.TRACY_SESSION);
 const MARKUP = "<img src=x onerror=alert(1)>";

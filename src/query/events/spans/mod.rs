@@ -6,7 +6,7 @@ pub mod totals;
 
 use serde::{Deserialize, Serialize};
 use text::SpanText;
-use tracedock_blocks::BlockInfo;
+use tracedock_blocks::{BlockInfo, NO_POSITION};
 use tracedock_client::api::{Page, Place, StackFrame};
 use tracedock_model::{Attributes, Span, SpanDetail};
 use utoipa::{IntoParams, ToSchema};
@@ -95,9 +95,11 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Pagin
             && (filter.attribute.is_empty() || detail.is_some_and(|detail| conditions.hold_for(&detail.attributes)))
             && text.as_ref().is_none_or(|text| text.is_in(span))
     };
+    // The index gives an open span no end, unless it lacks a start too.
+    let may_hold_open = |block: &BlockInfo| block.end_ns == i64::MAX || block.first_position == NO_POSITION;
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block)
-            && (filter.open != Some(true) || block.end_ns == i64::MAX)
+            && (filter.open != Some(true) || may_hold_open(block))
             && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
     };
     let page = page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |span| SpanItem::new(view, span))?;

@@ -1,6 +1,6 @@
 // Signing in with the provider of provider.mjs, whose URL is the variable ISSUER.
 
-import { SERVER } from "./browser.mjs";
+import { SERVER } from "./server.mjs";
 
 /**
  * From a page that asks to sign in, until the browser is back at the server.

@@ -1,7 +1,7 @@
 // Sessions for the tests of Compare, Trend and Check.
 
 import { createHash } from "node:crypto";
-import { SERVER, record, span } from "./browser.mjs";
+import { SERVER, record, span } from "./server.mjs";
 
 const CALLS = 20;
 

@@ -1,7 +1,8 @@
 // Steps that the tests of signing in and of the settings share.
 
 import assert from "node:assert/strict";
-import { SERVER, sees } from "./browser.mjs";
+import { sees } from "./browser.mjs";
+import { SERVER } from "./server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 

@@ -1,35 +1,17 @@
-// One headless Chromium for a script's tests, and ways to put sessions on the server under test.
+// One headless Chromium for a script's tests, and ways to look at its page.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { openAsBlob } from "node:fs";
-import { createRequire } from "node:module";
 import { after, test } from "node:test";
-import { fileURLToPath } from "node:url";
+import { launchChromium } from "./launch.mjs";
+import { SERVER } from "./server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
-
-/** Unlike `import`, `require` looks in NODE_PATH. @type {typeof import("playwright-core")} */
-const { chromium } = createRequire(import.meta.url)("playwright-core");
-
-export const SERVER = `${process.env.SERVER?.replace(/\/$/, "")}/`;
 
 /** Where a page may go. */
 const HOSTS = process.env.ISSUER ? [SERVER, `${process.env.ISSUER}/`] : [SERVER];
 
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  // Playwright turns off background networking itself. With no name resolved, nothing else can leave loopback.
-  args: [
-    "--disable-gpu",
-    "--disable-quic",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2",
-  ],
-});
+const browser = await launchChromium();
 after(() => browser.close());
-
-/** @param {string} relative To the repository. */
-export const path = (relative) => fileURLToPath(new URL(`../../../${relative}`, import.meta.url));
 
 /**
  * A test with a new profile. It fails on any error in the console but the expected ones, and on any other host.
@@ -57,40 +39,6 @@ export function scenario(name, steps, expected) {
       );
     }
   });
-}
-
-/** @param {string} method @param {string} route @param {object} body @returns {Promise<string>} The session's path. */
-export async function send(method, route, body) {
-  const token = process.env.INGEST_TOKEN;
-  const response = await fetch(`${SERVER}api/v1/${route}`, {
-    method,
-    headers: token ? { authorization: `Bearer ${token}` } : {},
-    body: body instanceof Blob || body instanceof FormData ? body : JSON.stringify(body),
-  });
-  const text = await response.text();
-  assert.ok(response.ok, text);
-  return text && `sessions/${JSON.parse(text).id}`;
-}
-
-/** @param {string[]} files Within the repository. */
-export async function upload(...files) {
-  const form = new FormData();
-  for (const file of files) form.append("file", await openAsBlob(path(file)), file.split("/").at(-1));
-  return send("POST", "uploads", form);
-}
-
-/** A span of a JSON batch. @param {string} name @param {number} start_ns @param {number} duration_ns */
-export const span = (name, start_ns, duration_ns) => ({ name, track: "main", start_ns, duration_ns });
-
-/**
- * An ended session of one JSON batch.
- * @param {object} creation @param {object} batch
- */
-export async function record(creation, batch, ending = {}) {
-  const session = await send("POST", "sessions", creation);
-  await send("PUT", `${session}/batches/0`, batch);
-  await send("POST", `${session}/finish`, { batches: 1, ...ending });
-  return session;
 }
 
 /**

@@ -1,10 +1,11 @@
 // Compare: how its sides are chosen, which sessions it used, and where its rows and boxes lead.
 
 import assert from "node:assert/strict";
-import { openTab, param, record, scenario, sees, settled, span, upload } from "./browser.mjs";
-import { backFromSession, history, linkedIds, optionsOf, run, sectionOf, short } from "./runs.mjs";
+import { openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
+import { record, span, upload } from "./lib/server.mjs";
+import { backFromSession, history, linkedIds, optionsOf, run, sectionOf, short } from "./lib/runs.mjs";
 
-/** @param {import("./browser.mjs").Page} page @param {string} base @param {string} head */
+/** @param {import("./lib/browser.mjs").Page} page @param {string} base @param {string} head */
 async function compare(page, base, head) {
   await page.goto("compare");
   await page.getByLabel("Base").fill(base);

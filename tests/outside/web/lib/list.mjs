@@ -1,6 +1,6 @@
 // What the scripts about the list of sessions share.
 
-import { SERVER, send } from "./browser.mjs";
+import { SERVER, send } from "./server.mjs";
 
 /** @typedef {import("./browser.mjs").Page} Page */
 

@@ -1,6 +1,6 @@
 // Sessions of one protobuf batch, for the events that JSON cannot hold. The schema is proto/tracedock/v1/batch.proto.
 
-import { send } from "./browser.mjs";
+import { send } from "./server.mjs";
 
 const WIRE = { varint: 0, bytes: 2 };
 const INTERVAL_KINDS = ["frame", "lock_wait", "lock_hold"];
