@@ -127,6 +127,16 @@ fn compare_trend_and_check_keep_to_a_project() {
 }
 
 #[test]
+fn sql_is_written_charted_and_followed() {
+    browse_with_capture("sql.mjs");
+}
+
+#[test]
+fn an_sql_answer_is_exact_or_says_that_it_is_not() {
+    browse_open_server("sql_answers.mjs");
+}
+
+#[test]
 fn targets_and_recordings_are_managed() {
     browse_open_server("targets.mjs");
 }

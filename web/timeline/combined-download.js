@@ -4,6 +4,7 @@ import { request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { menu } from "../lib/menu.js";
+import { save } from "../lib/save.js";
 import { range } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
 
@@ -17,16 +18,12 @@ const FORMATS = [
 ];
 /** A Tracy file holds one process. */
 const TRACY = ["tracy", "Tracy"];
-/** How long the browser is given to start saving a file before its memory is freed. */
-const SAVE_MS = 60_000;
 
 /** A link could not carry a token, and would hide why the server refuses, so the file is fetched first. @param {Query} query */
 async function download(query) {
   const response = await request("download", query);
   const name = /filename="([^"]+)"/.exec(response.headers.get("content-disposition") ?? "")?.[1];
-  const url = URL.createObjectURL(await response.blob());
-  h("a", { href: url, download: name ?? "sessions" }).click();
-  setTimeout(() => URL.revokeObjectURL(url), SAVE_MS);
+  save(await response.blob(), name ?? "sessions");
 }
 
 /** @param {Wanted} wanted @param {() => Axis | undefined} latestAxis @param {(error: unknown) => void} report */
