@@ -42,6 +42,7 @@ export function queryEditor() {
     replace(text) {
       field.select();
       insert(text);
+      field.scrollIntoView({ block: "nearest" });
     },
     /** The text, which from now on is the URL's to keep. */
     take() {

@@ -10,7 +10,7 @@ import { startingAt } from "../timeline/spans.js";
 /** @import { Cell, Field } from "./parser.js" */
 /** @import { Scope } from "./scope.js" */
 /** @typedef {Record<string, Cell | undefined>} Row */
-/** @typedef {TimedEvent & {site_name?: string | null}} Candidate */
+/** @typedef {TimedEvent & {site_name?: string | null, attributes: Attributes}} Candidate */
 
 const TRACK_COLUMNS = ["track", "process", "pid", "tid"];
 const TELLING_COLUMNS = ["name", "duration_ns", "depth", ...TRACK_COLUMNS];
@@ -71,6 +71,17 @@ async function candidates(get, row) {
   return found.length > 0 ? found : fitting(intervals.items);
 }
 
+/** Only their attributes can tell apart spans that are alike in all else. @param {Row} row @param {Candidate[]} found */
+function twinOf({ attributes }, found) {
+  const twins = found.filter(({ depth }) => depth === found[0].depth);
+  /** @param {Candidate} twin */
+  const hasThem = (twin) =>
+    Object.entries(twin.attributes).every(([name, value]) =>
+      [",", "}"].some((end) => attributes?.includes(`${JSON.stringify(name)}:${JSON.stringify(value)}${end}`)),
+    );
+  return Math.max(0, twins.findIndex(hasThem));
+}
+
 /** @param {Field[]} fields @param {Cell[]} cells @param {Scope} scope @param {AbortSignal} signal */
 export async function timelineUrl(fields, cells, scope, signal) {
   /** @type {Row} */
@@ -84,5 +95,5 @@ export async function timelineUrl(fields, cells, scope, signal) {
   const kinds = new Set(found.map(({ track, name, duration_ns }) => JSON.stringify([track, name, duration_ns])));
   if (kinds.size > 1 && telling.length > 0)
     throw new Error(`${found.length} spans fit this row. Select ${LIST.format(telling)} too, to tell them apart`);
-  return sessionTimelineHref(id, found[0]);
+  return sessionTimelineHref(id, { ...found[0], nth: twinOf(row, found) });
 }

@@ -111,6 +111,18 @@ scenario("a row opens its span, also on a track whose name is shared, and an id 
   await page.waitForURL((url) => url.pathname.endsWith(session));
 });
 
+scenario("of two spans that differ only in their attributes, a row opens its own", async (page) => {
+  const twins = ["left", "right"].map((side) => ({ ...span("poll", 50, 0), attributes: { side } }));
+  const session = await record({ name: "twins" }, { spans: twins });
+  await page.goto(`sql?session=${session.split("/")[1]}`);
+  await run(page, "SELECT start_ns, depth, attributes FROM spans");
+  for (const side of ["right", "left"]) {
+    await page.getByRole("cell", { name: side }).click();
+    await sees(page, ".details dd", side);
+    await page.goBack();
+  }
+});
+
 scenario("a chart has lines for numbers and times and bars for text, and its settings are in the URL", async (page) => {
   await page.goto("sql");
   const rows = "(2, 30, 'a', -1), (1, 10, 'a', 3), (1, 20, 'b', 1), (null, 5, 'b', 0)";

@@ -1,9 +1,13 @@
 // The SQL page never shows or saves an answer that is wrong or short without saying so.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
 import { param, scenario, sees, settled } from "./lib/browser.mjs";
 import { cells, editor, press, run } from "./lib/sql.mjs";
+
+const UNFINISHED = '{"columns":[{"name":"a","type":"Int64"}],"items":[{"a":1}';
 
 /** @param {import("playwright-core").Page} page */
 async function downloadCsv(page) {
@@ -43,21 +47,35 @@ scenario("a huge answer is cut and says so, and its CSV is whole and safe", asyn
 });
 
 scenario(
-  "an answer that breaks off is an error, and saves no file",
+  "a query that fails late saves no file",
   async (page) => {
     let files = 0;
     page.on("download", () => files++);
     await page.goto("sql");
-    // The first 8,192 rows are a batch, which is sent before the next one fails.
-    const failing = "SELECT repeat('x', 500) || value AS text, 1 / (value - 9000) FROM generate_series(1, 10000)";
-    await run(page, failing);
-    await sees(page, "[role=alert]", /broke off|Divide by zero/);
-    assert.equal(await page.locator("table").count(), 0);
-
     await run(page, "SELECT value, 1 / (value - 900000) AS ratio FROM generate_series(1, 1000000)");
     await press(page, "Download CSV");
-    await sees(page, "[role=alert]", "broke off");
+    // The server's threads promise no order, so the failure may also come before any row is sent.
+    await sees(page, "[role=alert]", /broke off|Divide by zero/);
     assert.equal(files, 0);
+  },
+  /Failed to load resource/,
+);
+
+scenario(
+  "a connection that breaks after some rows gives an error and no table",
+  async (page) => {
+    const server = createServer((request, response) => {
+      request.resume().on("end", () => response.write(UNFINISHED, () => response.socket?.end()));
+    });
+    await once(server.listen(0, "127.0.0.1").unref(), "listening");
+    const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+    await page.goto("sql");
+    await settled(page);
+    await page.route("**/api/v1/sql", (route) => route.continue({ url: `http://127.0.0.1:${port}/` }));
+    await run(page, "SELECT 1 AS a");
+    await sees(page, "[role=alert]", "broke off");
+    assert.equal(await page.locator("table").count(), 0);
+    server.close();
   },
   /Failed to load resource/,
 );
@@ -69,12 +87,11 @@ scenario("a broken answer is noticed when a proxy passes it on as a whole one", 
   await press(page, "Download CSV");
   await sees(page, "[role=alert]", "broke off", "no time");
 
-  const start = '{"columns":[{"name":"a","type":"Int64"}],"items":[{"a":1}';
   for (const [end, reason] of [
     ["\nthe answer broke off: a ]} in it\n", "a ]} in it"],
     ["", "the connection was lost"],
   ]) {
-    await page.route("**/api/v1/sql", (route) => route.fulfill({ body: start + end }));
+    await page.route("**/api/v1/sql", (route) => route.fulfill({ body: UNFINISHED + end }));
     await press(page, "Run");
     await sees(page, "[role=alert]", "broke off", reason);
     assert.equal(await page.locator("table").count(), 0);
