@@ -14,6 +14,7 @@ import { link, muted } from "./widgets.js";
  * @property {string | null} [file]
  * @property {number | null} [line]
  * @property {string | null} [metric]
+ * @property {string | null} [stat] What its trend shows, if not the usual statistic.
  */
 
 /** @import { Scope } from "./places.js" */
@@ -27,13 +28,17 @@ const remembered = new Map();
 const isOpen = ({ id }) => sessionInUrl() === id;
 
 /** @param {Session} session @param {Subject} subject @param {AbortSignal} signal @returns {Promise<Lead[]>} */
-async function acrossSessions(session, { name, kind, file, metric }, signal) {
+async function acrossSessions(session, { name, kind, file, metric, stat }, signal) {
   const readable = projectsWith("read");
   if (!readable.includes(session.project)) return [];
   const selector = selectorOf("service_name", session.labels.service_name ?? session.name);
   const project = readable.length > 1 ? session.project : null;
   const ofFunction = kind === "function" ? { metric, file } : {};
-  const trend = { view: "trend", title: "Trend", url: href("trend", { selector, name, kind, ...ofFunction, project }) };
+  const trend = {
+    view: "trend",
+    title: "Trend",
+    url: href("trend", { selector, name, kind, stat, ...ofFunction, project }),
+  };
   if (kind !== "span" && kind !== "function") return [trend];
   const query = { selector, project, state: "complete", to: session.created_at, limit: 2 };
   const earlier = (await get("sessions", query, signal)).items.filter(({ id }) => id !== session.id);

@@ -17,6 +17,8 @@ import { hasTimeline } from "../timeline/offer.js";
 const SPAN_METRICS = ["time", "calls"];
 const MAX_LINES = 10000;
 const SAMPLE_COLUMNS = 2000;
+/** Each guess at a stretch of samples takes a request. */
+const MAX_GUESSES = 6;
 
 /** @param {string} title @param {string} view @param {Query} query @returns {ViewPlace} */
 const place = (title, view, query = {}) => ({ title, view, query });
@@ -34,7 +36,8 @@ async function spansNamed({ session, get, range }, name) {
   const first = (await get("spans", { name, limit: 1, ...range })).items.at(0);
   if (!first || (!first.open && (first.start_ns ?? 0) >= (range?.from_ns ?? -Infinity)))
     return { first, counted: first };
-  const { items } = await get("spans", { name, limit: 1, open: false, range: "starts", ...range });
+  // A URL leaves out a parameter that is false, so `open` is given as text.
+  const { items } = await get("spans", { name, limit: 1, open: "false", range: "starts", ...range });
   return { first, counted: items.at(0) };
 }
 
@@ -54,15 +57,39 @@ async function sourceOf({ get }, { name, file, line, metric }) {
   return found && place("Source", "source", { file, line: found.line, metric });
 }
 
+/** @typedef {SessionAnswer<"timeline/samples">["items"][number]["columns"][number] & {track: string | null}} Stretch */
+
 /**
- * The first stretch of time in which a function was the costliest leaf, since the timeline draws only those.
- * @param {Scope} scope @param {string} name @param {string} metric
+ * A stretch whose leaf a function calls. Others may call the same leaves, so the server confirms each guess.
+ * @param {Scope} scope @param {Stretch[]} stretches @param {Subject} subject
  */
-async function samplesOf(scope, name, metric) {
+async function stretchUnder({ get, range }, stretches, { name, file, metric }) {
+  const callees = await get("flamegraph", { focus: name, focus_file: file, metric, ...range });
+  const leaves = callees.items.filter(({ self }) => self > 0).sort((a, b) => b.self - a.self);
+  const byLeaf = Map.groupBy(stretches, (stretch) => stretch.name);
+  const guesses = [...new Set(leaves.map((leaf) => leaf.name))].flatMap((leaf) => {
+    const own = byLeaf.get(leaf);
+    return own ? [own[0], own[own.length >> 1], own[own.length - 1]] : [];
+  });
+  for (const guess of [...new Set(guesses)].slice(0, MAX_GUESSES)) {
+    const { track, start_ns, end_ns } = guess;
+    const { items } = await get("top", { name, metric, track, from_ns: start_ns, to_ns: end_ns + 1 });
+    if (items.length > 0) return guess;
+  }
+  return undefined;
+}
+
+/**
+ * A stretch of time in which a function was sampled. The timeline knows a stretch only by its costliest leaf.
+ * @param {Scope} scope @param {Subject} subject
+ */
+async function samplesOf(scope, subject) {
   if (!hasTimeline(scope.session)) return null;
+  const { name, metric } = subject;
   const { items } = await scope.get("timeline/samples", { metric, width: SAMPLE_COLUMNS, ...scope.range });
   const stretches = items.flatMap(({ track, columns }) => columns.map((column) => ({ track, ...column })));
-  const found = stretches.find((stretch) => stretch.name === name);
+  if (stretches.length === 0) return null;
+  const found = stretches.find((stretch) => stretch.name === name) ?? (await stretchUnder(scope, stretches, subject));
   if (!found) return null;
   const { track, start_ns, end_ns } = found;
   const selection = selectionQuery({ kind: "samples", track, start_ns, duration_ns: end_ns - start_ns });
@@ -94,8 +121,9 @@ async function spanPlaces(scope, subject) {
   const { start_ns } = first;
   const { file, line } = subject.file && subject.line ? subject : first;
   const metric = SPAN_METRICS.find((each) => each === subject.metric) ?? SPAN_METRICS[0];
-  // Samples may have a metric of the same name, which then hides that of the spans.
-  const hasStacks = session.counts.samples === 0 || (await functionNamed(scope, { name, kind: "span" }, metric));
+  // Samples may have a metric of the same name, which then hides that of the spans. An open span may fit in no stack.
+  const hasStacks =
+    (counted && session.counts.samples === 0) || (await functionNamed(scope, { name, kind: "span" }, metric));
   // Source counts steps by default, which says more than the one line that a span knows.
   const lineMetric = session.counts.steps > 0 && session.counts.samples === 0 ? null : metric;
   const places = [
@@ -105,7 +133,9 @@ async function spanPlaces(scope, subject) {
     hasStacks && file && line && place("Source", "source", { file, line, metric: lineMetric }),
     ...others,
   ];
-  return { places: present(places), measured: { name, kind: "span" } };
+  // A trace may hold calls without their durations, and then a trend can only count them.
+  const stat = first.duration_ns === null && !first.open ? "count" : null;
+  return { places: present(places), measured: { name, kind: "span", stat } };
 }
 
 /** A function's name may be that of samples, of spans or of both. @param {Scope} scope @param {Subject} subject */
@@ -119,7 +149,9 @@ async function functionPlaces(scope, subject) {
   if (!sampled || (ofSpans.measured && SPAN_METRICS.includes(sampled.metric))) return ofSpans;
   const { file, metric } = sampled;
   const [timeline, source] = await Promise.all([
-    ofSpans.measured ? ofSpans.places.find(({ view }) => view === "timeline") : samplesOf(scope, name, metric),
+    ofSpans.measured
+      ? ofSpans.places.find(({ view }) => view === "timeline")
+      : samplesOf(scope, { ...subject, file, metric }),
     sourceOf(scope, { ...subject, file, metric }),
   ]);
   const places = present([
@@ -132,13 +164,25 @@ async function functionPlaces(scope, subject) {
   return { places: [...places, ...more], measured: { ...subject, file, metric } };
 }
 
-/** A frame set leads to its slowest frame, and a lock to its longest wait. @param {Scope} scope @param {Subject} subject */
+/** @param {Scope} scope @param {string} name */
+async function slowestFrame({ get, range }, name) {
+  return (await get("intervals", { kind: "frame", name, order: "slowest", limit: 1, ...range })).items.at(0);
+}
+
+/** A lock's longest wait, or else its longest hold. One that has not ended counts, as in a deadlock. @param {Scope} scope @param {string} name */
+async function longestOfLock({ get, range }, name) {
+  const { items } = await get("locks", { name, slowest: 1, ...range });
+  const waits = items.flatMap((lock) => [...lock.open_waits, ...lock.longest_waits]);
+  const holds = items.flatMap((lock) => [...lock.open_holds, ...lock.longest_holds]);
+  const lengthOf = (/** @type {Interval} */ each) => each.duration_ns ?? each.elapsed_ns ?? 0;
+  return (waits.length > 0 ? waits : holds).sort((a, b) => lengthOf(b) - lengthOf(a)).at(0);
+}
+
+/** @param {Scope} scope @param {Subject} subject */
 async function intervalPlaces(scope, subject) {
   const { name } = subject;
-  const query = { name, order: "slowest", limit: 1, ...scope.range };
-  const slowest = async (/** @type {string} */ kind) => (await scope.get("intervals", { ...query, kind })).items.at(0);
   const isFrame = subject.kind === "frame";
-  const found = isFrame ? await slowest("frame") : ((await slowest("lock_wait")) ?? (await slowest("lock_hold")));
+  const found = await (isFrame ? slowestFrame : longestOfLock)(scope, name);
   const own = isFrame ? place("Frames", "frames") : place("Locks", "locks", { name });
   return { places: found ? [onTimeline(scope, found), own] : [], measured: subject };
 }

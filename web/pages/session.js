@@ -10,7 +10,7 @@ import { contents, labelChips, marks } from "../list/summary.js";
 import { actions } from "../session/actions.js";
 import { stateSummary } from "../session/overview.js";
 import { tabUrls } from "../session/view-state.js";
-import { OVERVIEW, VIEWS, viewsOf } from "../session/views.js";
+import { OVERVIEW, VIEWS, hasSpans, viewsOf } from "../session/views.js";
 
 /** @import { View } from "../session/views.js" */
 
@@ -46,7 +46,7 @@ export async function sessionPage(signal, id) {
   let [views, samplesTaken] = await Promise.all([viewsOf(context), countSamples(context)]);
   const view = VIEWS.find(({ name }) => name === param("view")) ?? views.first;
   // The test for lines reads only a few spans, so Source is left to find out for itself.
-  const hasData = () => views.all.includes(view) || (view.name === "source" && context.session.counts.spans > 0);
+  const hasData = () => views.all.includes(view) || (view.name === "source" && hasSpans(context.session));
   const isMissing = !hasData();
   const tabUrl = tabUrls(signal, id, view.name);
   const title = h("div", { class: "title" });
@@ -66,7 +66,10 @@ export async function sessionPage(signal, id) {
     fill(title, name, marks(session), badge(session.state), summary, labelChips(session));
     const { text, needsNotice } = stateSummary(session);
     const more = link(viewHref("overview"), "Details and output");
-    fill(notice, needsNotice && view !== OVERVIEW && h("div", { class: "notice warning" }, h("span", {}, text), more));
+    fill(
+      notice,
+      needsNotice && view !== OVERVIEW && h("div", { class: "notice warning" }, h("span", {}, text, " ", more)),
+    );
   }
 
   function drawTabs() {

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { MAX_PAGE } from "../lib/paging.js";
 import { amount, table } from "../lib/table.js";
 import { loader } from "../lib/tasks.js";
 import { integerParam, pushParams, range } from "../lib/url.js";
@@ -12,7 +13,6 @@ import { flowEndHref, timelineHref } from "../timeline/links.js";
 /** @typedef {Dispatch & {number: number, launch: FlowEnd | undefined}} Row */
 
 const PAGE_SIZE = 20;
-const MAX_LIMIT = 10000;
 
 /** @param {number[]} sizes */
 export const shapeText = (sizes) => sizes.join(" × ") || null;
@@ -33,7 +33,7 @@ function pageFetcher({ get }, name) {
   return async (/** @type {number} */ offset) => {
     let at = Math.max(...[...cursors.keys()].filter((known) => known <= offset));
     while (at < offset) {
-      const skipped = await read(at, Math.min(MAX_LIMIT, offset - at));
+      const skipped = await read(at, Math.min(MAX_PAGE, offset - at));
       if (!skipped.next_cursor) return { items: [], next_cursor: null };
       at += skipped.items.length;
     }
@@ -47,7 +47,7 @@ function pageFetcher({ get }, name) {
  */
 async function launchOf({ get, session }, { track, start_ns }) {
   if (session.counts.flows === 0 || track === null || start_ns === null) return undefined;
-  const { items } = await get("flows", { track, from_ns: start_ns, to_ns: start_ns + 1, limit: MAX_LIMIT });
+  const { items } = await get("flows", { track, from_ns: start_ns, to_ns: start_ns + 1, limit: MAX_PAGE });
   return items.find(({ from, to }) => to.track === track && to.time_ns === start_ns && from.track !== track)?.from;
 }
 

@@ -48,6 +48,8 @@ async function lockDetails({ get, session, signal }, name) {
     leads(session, { name, kind: "lock" }, { signal, except: "locks" }),
     items.map((lock) => [
       ui.muted(filePath(format.place(lock))),
+      longest("Still waiting", lock.open_waits),
+      longest("Still holding", lock.open_holds),
       longest("Longest waits", lock.longest_waits),
       longest("Longest holds", lock.longest_holds),
     ]),

@@ -39,7 +39,7 @@ function textColumn(context) {
 export function messagesView(context) {
   const order = param("order") || (context.session.state === "live" ? "latest" : "time");
   let limit = Math.min(MAX_MESSAGES, Math.max(PAGE_SIZE, integerParam("limit") ?? 0));
-  const list = liveLoader(context, "scroll", async () => {
+  const list = liveLoader(context, "scroll stacked", async () => {
     const { items, next_cursor } = await context.get("messages", { search: param("q"), order, limit, ...range() });
     if (items.length === 0)
       return nothingNote(param("q") ? `No message contains “${param("q")}”` : "There is no message");

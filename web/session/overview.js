@@ -124,7 +124,8 @@ export function overviewView(context) {
     return [
       h("p", { class: "lead" }, stateSummary(session).text),
       access.include_private === false && muted("This link leaves out the command, the output and the original file."),
-      session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
+      session.diagnostics.length > 0 &&
+        section("Diagnostics", h("div", { class: "stacked" }, diagnosticsTable(session.diagnostics))),
       Array.isArray(crashStack) && section("Where it crashed", callStack(context, crashStack)),
       recording,
       output && section("Output", h("pre", {}, output)),

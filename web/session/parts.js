@@ -78,6 +78,10 @@ export function startLink(event) {
 /** The threads that held the lock during a wait, longest first. @param {Interval} wait */
 export const holdersOf = ({ held_by }) => (held_by ?? []).map(({ track }) => track).join(", ");
 
+/** @param {Span | Interval} event */
+const durationText = ({ duration_ns, elapsed_ns }) =>
+  duration_ns === null ? `${format.duration(elapsed_ns)} so far` : format.duration(duration_ns);
+
 /**
  * Spans or intervals, each with a link to its place on the timeline.
  * @param {(Span | Interval)[]} events
@@ -86,10 +90,7 @@ export function eventTable(events) {
   const holders = (/** @type {Span | Interval} */ event) => ("kind" in event && holdersOf(event)) || null;
   /** @type {import("../lib/table.js").Column<Span | Interval>[]} */
   const columns = [
-    {
-      title: "Duration",
-      value: (row) => (row.duration_ns === null ? "never ended" : format.duration(row.duration_ns)),
-    },
+    { title: "Duration", value: durationText },
     { title: "Start", value: (row) => row.start_ns, show: startLink },
     { title: "Track", kind: "name", value: (row) => row.track },
     { title: "Held by", kind: "name", value: holders },

@@ -3,6 +3,7 @@
 import { get, projectsWith } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { allPages } from "../lib/paging.js";
 import { href, param, selectorOf } from "../lib/url.js";
 import { facts, link, muted, section } from "../lib/widgets.js";
 import { familyBy, familyListHref, familyTimelineHref } from "../list/groups.js";
@@ -31,16 +32,11 @@ export const readsAround = (session) => projectsWith("read").includes(session.pr
  */
 async function nearestParts({ project }, { recording_id, number }, to, signal) {
   const query = { selector: selectorOf("recording_id", recording_id), project, to, limit: PARTS_A_PAGE };
-  /** @type {{id: string, number: number}[]} */
-  const parts = [];
-  /** @type {string | null} */
-  let cursor = "";
-  while (cursor !== null && !parts.some((it) => it.number < number)) {
-    /** @type {Page<Session>} */
-    const page = await get("sessions", { ...query, cursor }, signal);
-    parts.push(...page.items.flatMap(({ id, part }) => (part ? [{ id, number: part.number }] : [])));
-    cursor = page.next_cursor;
-  }
+  const { items } = await allPages(
+    (cursor) => get("sessions", { ...query, cursor }, signal),
+    (sessions) => sessions.some(({ part }) => part && part.number < number),
+  );
+  const parts = items.flatMap(({ id, part }) => (part ? [{ id, number: part.number }] : []));
   parts.sort((a, b) => a.number - b.number);
   return { before: parts.findLast((it) => it.number < number), after: parts.find((it) => it.number > number) };
 }

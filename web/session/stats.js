@@ -23,9 +23,10 @@ function histogramChart({ items, min_ns, max_ns }) {
 
 /** @param {Context} context @param {string} name */
 async function callsOf({ get, session, signal }, name) {
+  // A URL leaves out a parameter that is false, so `open` is given as text.
   const [histogram, slowest] = await Promise.all([
     get("histogram", { name, buckets: 48, ...range() }),
-    get("spans", { name, order: "slowest", range: "starts", open: false, limit: 20, ...range() }),
+    get("spans", { name, order: "slowest", range: "starts", open: "false", limit: 20, ...range() }),
   ]);
   const timed = slowest.items.filter((span) => span.duration_ns !== null);
   return [

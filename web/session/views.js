@@ -50,17 +50,21 @@ export const VIEWS = [
  */
 const HAS_LINES = new Map();
 
+/** A program that hangs at once has only open spans. @param {Session} session */
+export const hasSpans = ({ counts }) => counts.spans + counts.open_spans > 0;
+
 /** @param {Context} context */
-async function findLines({ session: { counts }, get }) {
+async function findLines({ session, get }) {
+  const { counts } = session;
   if (counts.samples + counts.steps > 0 && (await get("lines", { limit: 1 })).items.length > 0) return true;
   // The lines of spans take a pass over them all, so the first few spans stand for the rest.
-  return counts.spans > 0 && (await get("spans", { limit: 20 })).items.some(({ file, line }) => file && line);
+  return hasSpans(session) && (await get("spans", { limit: 20 })).items.some(({ file, line }) => file && line);
 }
 
 /** @param {Context} context */
 async function hasLines(context) {
   const { id, state, counts } = context.session;
-  const key = [id, state, counts.samples > 0, counts.steps > 0, counts.spans > 0].join(" ");
+  const key = [id, state, counts.samples > 0, counts.steps > 0, hasSpans(context.session)].join(" ");
   if (!HAS_LINES.has(key)) HAS_LINES.set(key, await findLines(context));
   return HAS_LINES.get(key);
 }

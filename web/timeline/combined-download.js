@@ -1,6 +1,6 @@
 // The download of several sessions as one file.
 
-import { request } from "../lib/api.js";
+import { access, request, sendsSecret } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { menu } from "../lib/menu.js";
@@ -19,11 +19,18 @@ const FORMATS = [
 /** A Tracy file holds one process. */
 const TRACY = ["tracy", "Tracy"];
 
-/** A link could not carry a token, and would hide why the server refuses, so the file is fetched first. @param {Query} query */
-async function download(query) {
-  const response = await request("download", query);
+/** A link cannot carry a token, so for someone who uses one the whole file is fetched and then saved. @param {Response} response */
+async function saveFetched(response) {
   const name = /filename="([^"]+)"/.exec(response.headers.get("content-disposition") ?? "")?.[1];
   save(await response.blob(), name ?? "sessions");
+}
+
+/** A link lets the browser save the file as it streams, but would hide a refusal, so the server is asked first. @param {Query} query */
+async function download(query) {
+  const response = await request("download", query);
+  if (access.token_required && sendsSecret()) return saveFetched(response);
+  await response.body?.cancel();
+  h("a", { href: response.url, download: true }).click();
 }
 
 /** @param {Wanted} wanted @param {() => Axis | undefined} latestAxis @param {(error: unknown) => void} report */

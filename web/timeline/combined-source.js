@@ -1,12 +1,13 @@
 // The timeline of several sessions, which the server has put on one axis.
 
 import { get, getSession, sessionGetter } from "../lib/api.js";
+import { MAX_PAGE, allPages } from "../lib/paging.js";
 import { isAbort, poll } from "../lib/tasks.js";
 import { link } from "../lib/widgets.js";
 import { alignmentNote } from "./alignment.js";
 import { blankLane, fullRange } from "./lanes.js";
 import { sessionTimelineHref } from "./links.js";
-import { MAX_PAGE, allPages, endOfRun } from "./source.js";
+import { endOfRun } from "./source.js";
 import { loadBars, spanLane } from "./tiles.js";
 
 /** @import { Lane } from "./lanes.js" */
@@ -28,7 +29,7 @@ async function sessionsOf({ selector, session, project }, signal) {
   if (session.length > 0) return Promise.all(session.map((id) => getSession(id, signal)));
   const getPage = (/** @type {string | null} */ cursor) =>
     get("sessions", { selector, project, limit: MAX_SESSIONS, cursor }, signal);
-  return (await allPages(getPage, MAX_SESSIONS)).items;
+  return (await allPages(getPage, (sessions) => sessions.length >= MAX_SESSIONS)).items;
 }
 
 /**

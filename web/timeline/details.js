@@ -3,12 +3,12 @@
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { leads } from "../lib/leads.js";
+import { MAX_PAGE, allPages } from "../lib/paging.js";
 import { filePath } from "../lib/path.js";
 import { table, truncationNote } from "../lib/table.js";
 import { emptyNote, facts, pairs, section } from "../lib/widgets.js";
 import { callStack } from "../session/stack.js";
 import { OPEN } from "./hits.js";
-import { MAX_PAGE, allPages } from "./source.js";
 import { findSpan, findSpanAt, noneAt } from "./spans.js";
 
 /** @import { Choice } from "./scene.js" */
@@ -22,6 +22,13 @@ export function lengthOf({ duration_ns, elapsed_ns, isCutOff }) {
     ? `${OPEN}, after ${format.duration(elapsed_ns)}`
     : format.duration(duration_ns);
 }
+
+/**
+ * The links from a name in the panel. They are for the whole session, because the view moves while the panel stays.
+ * @param {Describer} describer @param {Session} session @param {import("../lib/leads.js").Subject} subject
+ */
+export const panelLeads = ({ source }, session, subject) =>
+  leads(session, subject, { signal: source.signal, except: "timeline", range: null });
 
 /** @param {Describer} describer @param {string | null} id */
 const titleOf = ({ scene }, id) => scene.lanes.find("spans", id ?? "")?.title ?? id;
@@ -47,7 +54,10 @@ async function flowsOf({ member, span }) {
   const { track, start_ns } = span;
   const end_ns = start_ns + (span.duration_ns ?? span.elapsed_ns ?? 0);
   const query = { track, from_ns: start_ns, to_ns: end_ns + 1, limit: MAX_PAGE };
-  const page = await allPages((cursor) => member.get("flows", { ...query, cursor }), MAX_PAGE);
+  const page = await allPages(
+    (cursor) => member.get("flows", { ...query, cursor }),
+    (flows) => flows.length >= MAX_PAGE,
+  );
   /** A flow that arrives just as the span ends is for the next. @param {Flow} flow */
   const isForNext = ({ from, to }) =>
     Boolean(span.duration_ns) && to.time_ns === end_ns && (from.track !== track || from.time_ns < start_ns);
@@ -63,7 +73,7 @@ function flowList(describer, flows) {
   /** @param {"from" | "to"} key @param {string} title @returns {import("../lib/table.js").Column<Flow>} */
   const column = (key, title) => ({
     title,
-    kind: "text",
+    kind: "wrap",
     value: (flow) => flow[key].time_ns,
     show: ({ [key]: end }) =>
       describer.linkTo(end, `${titleOf(describer, end.track)} at ${format.offset(end.time_ns)}`),
@@ -86,14 +96,14 @@ function twinLinks({ linkTo }, { choice, twins }) {
 
 /** @param {Describer} describer @param {Found} found @returns {Promise<Description>} */
 async function describeFound(describer, found) {
-  const { signal, home } = describer.source;
+  const { home } = describer.source;
   const { member, span, choice } = found;
   const flows = await flowsOf(found);
   const subject = { name: span.site_name ?? span.name, file: span.file, line: span.line };
   const content = [
     section(
       span.name,
-      leads(member.session, { ...subject, kind: "span" }, { signal, except: "timeline" }),
+      panelLeads(describer, member.session, { ...subject, kind: "span" }),
       facts([
         ["Session", home?.(member, { ...span, nth: choice.nth })],
         ["Duration", lengthOf({ ...span, isCutOff: choice.isCutOff })],

@@ -2,11 +2,10 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { leads } from "../lib/leads.js";
+import { MAX_PAGE } from "../lib/paging.js";
 import { viewHref } from "../lib/url.js";
 import { emptyNote, facts, link, muted, pairs, section } from "../lib/widgets.js";
-import { lengthOf } from "./details.js";
-import { MAX_PAGE } from "./source.js";
+import { lengthOf, panelLeads } from "./details.js";
 import { foundAmong, noneAt, spansAt, startingAt } from "./spans.js";
 import { preferring } from "./tiles.js";
 
@@ -99,12 +98,11 @@ export async function describeInterval(describer, choice) {
     describeHolders(describer, member, interval),
     track && activity(describer, member, track, Math.floor((start_ns + endOf(interval)) / 2)),
   ]);
-  const options = { signal: describer.source.signal, except: "timeline" };
   const versusTypical = viewHref("frames", { name, frame: start_ns });
   const content = [
     section(
       (TITLES[kind] ?? "") + name,
-      kind !== "section" && leads(member.session, { name, kind: kind === "frame" ? "frame" : "lock" }, options),
+      kind !== "section" && panelLeads(describer, member.session, { name, kind: kind === "frame" ? "frame" : "lock" }),
       facts([
         ["Duration", lengthOf(interval)],
         ["Start", format.offset(start_ns, 1)],

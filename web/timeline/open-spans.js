@@ -25,7 +25,11 @@ async function openSpansOf(member) {
 
 /** @param {Choice} a @param {Choice | null} b */
 const isSame = (a, b) =>
-  a.track === b?.track && a.start_ns === b.start_ns && a.depth === b.depth && a.name === b.name && a.nth === b.nth;
+  a.track === b?.track &&
+  a.start_ns === b.start_ns &&
+  a.depth === b.depth &&
+  a.name === b.name &&
+  a.nth === (b.nth ?? 0);
 
 /** @param {import("./view.js").Timeline} timeline @param {import("./selection.js").Selection} selection */
 export function openSpans({ scene }, selection) {
@@ -33,6 +37,8 @@ export function openSpans({ scene }, selection) {
   const element = h("aside", { class: "side flush open-spans", "aria-label": "Open spans" });
   /** @type {ReturnType<typeof loader> | null} */
   let list = null;
+  /** @type {Choice[]} */
+  let rows = [];
 
   /** @param {Choice} choice */
   function trackOf({ track }) {
@@ -48,7 +54,7 @@ export function openSpans({ scene }, selection) {
     const items = pages.flatMap((page) => page.items);
     if (items.length === 0) return emptyNote("No span is open now.");
     // Each thread's spans stay together, and so read as its call stack.
-    const rows = [...Map.groupBy(items, ({ track }) => track).values()].flat();
+    rows = [...Map.groupBy(items, ({ track }) => track).values()].flat();
     const next_cursor = pages.find((page) => page.next_cursor)?.next_cursor ?? null;
     return [
       table(
@@ -80,6 +86,13 @@ export function openSpans({ scene }, selection) {
     fill(element, list?.element);
   }
 
+  /** A span may be chosen on the canvas too. */
+  function markChosen() {
+    for (const [index, row] of element.querySelectorAll("tbody tr").entries())
+      row.ariaCurrent = isSame(rows[index], scene.choice) ? "true" : null;
+  }
+
+  selection.listeners.push(markChosen);
   void refresh();
   return { toggle, element, refresh, flip };
 }

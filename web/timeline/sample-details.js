@@ -2,10 +2,10 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { leads } from "../lib/leads.js";
 import { viewHref } from "../lib/url.js";
 import { emptyNote, facts, link, section } from "../lib/widgets.js";
 import { callStack } from "../session/stack.js";
+import { panelLeads } from "./details.js";
 import { NO_TRACK } from "./session-source.js";
 import { noneAt } from "./spans.js";
 
@@ -25,7 +25,8 @@ function costliestStack(nodes) {
 }
 
 /** Only the timeline of one session has these. @param {Describer} describer @param {Choice} choice @returns {Promise<Description>} */
-export async function describeSamples({ scene, source }, { track, start_ns, duration_ns }) {
+export async function describeSamples(describer, { track, start_ns, duration_ns }) {
+  const { scene } = describer;
   const [member] = scene.outline.members;
   const { get, session } = member;
   const lane = scene.lanes.find("samples", track ?? NO_TRACK);
@@ -40,7 +41,6 @@ export async function describeSamples({ scene, source }, { track, start_ns, dura
   if (count === 0) return none;
   const { frames, cost } = costliestStack(graph.items);
   const [leaf] = frames;
-  const options = { signal: source.signal, except: "timeline" };
   const content = [
     section(
       format.plural(count, "sample"),
@@ -59,7 +59,7 @@ export async function describeSamples({ scene, source }, { track, start_ns, dura
     leaf &&
       section(
         cost === graph.total ? "Call stack" : `Costliest call stack, with ${format.percent(cost / graph.total)}`,
-        leads(session, { name: leaf.name, kind: "function", file: leaf.file, metric: lane.metric }, options),
+        panelLeads(describer, session, { name: leaf.name, kind: "function", file: leaf.file, metric: lane.metric }),
         callStack(member, frames),
       ),
   ];

@@ -105,7 +105,7 @@ export function timelineSearch({ source, scene, redraw, report }, selection) {
       text,
     );
   const steppers = [stepper("‹", "Previous match", "Shift+Enter", true), stepper("›", "Next match", "Enter", false)];
-  selection.onChange = showCount;
+  selection.listeners.push(showCount);
   restart(0);
   return { element: h("span", { class: "finder" }, input, steppers), status, goToFirst, refresh: count };
 }

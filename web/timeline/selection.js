@@ -53,7 +53,8 @@ export class Selection {
   element = h("div", { class: "selection" });
   /** The chosen span, once the server has described it. @type {Found | undefined} */
   found;
-  onChange = () => {};
+  /** Each is called when the choice changes. @type {(() => void)[]} */
+  listeners = [];
   /** @type {{wish: Wish, reload?: () => unknown} | null} */
   #current = null;
   #timeline;
@@ -91,7 +92,7 @@ export class Selection {
     Object.assign(scene, { choice: wish && "start_ns" in wish ? wish : null, arrows });
     this.found = found;
     replaceParams(queryOf(wish));
-    this.onChange();
+    for (const listener of this.listeners) listener();
     redraw();
   }
 

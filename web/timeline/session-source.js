@@ -1,9 +1,10 @@
 // The timeline of one session, whose axis is its own.
 
+import { MAX_PAGE, allPages } from "../lib/paging.js";
 import { param } from "../lib/url.js";
 import { blankLane, fullRange } from "./lanes.js";
 import { runsOf } from "./samples.js";
-import { MAX_PAGE, allPages, endOfRun } from "./source.js";
+import { endOfRun } from "./source.js";
 import { loadBars, spanLane } from "./tiles.js";
 
 /** @import { Lane, Range } from "./lanes.js" */

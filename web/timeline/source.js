@@ -34,23 +34,6 @@
  * @property {(listener: () => unknown) => void} onChange
  */
 
-/** The largest page that the server gives. */
-export const MAX_PAGE = 10_000;
-
-/**
- * Follows a list's cursor until it ends or `most` items have come.
- * @template {Page<unknown>} P
- * @param {(cursor: string | null) => Promise<P>} getPage @returns {Promise<P>}
- */
-export async function allPages(getPage, most = Infinity) {
-  let all = await getPage(null);
-  while (all.next_cursor && all.items.length < most) {
-    const page = await getPage(all.next_cursor);
-    all = { ...page, items: [...all.items, ...page.items] };
-  }
-  return all;
-}
-
 /** The time up to which a session's open work is known to have lasted. @param {Session} session */
 export function endOfRun({ first_ns, duration_ns, part }) {
   // A duration counts from the first event if that is before time 0, except in a later part of a recording.

@@ -2,7 +2,7 @@
 // name and depth, and by its place among its twins, which are alike in all of those.
 
 import * as format from "../lib/format.js";
-import { MAX_PAGE, allPages } from "./source.js";
+import { MAX_PAGE, allPages } from "../lib/paging.js";
 import { isSameTime, preferring } from "./tiles.js";
 
 /** @import { Choice } from "./scene.js" */

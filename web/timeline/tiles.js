@@ -1,7 +1,7 @@
 // The lanes of tracks, the tiles of bars that fill them, and searches in a tile.
 
+import { allPages } from "../lib/paging.js";
 import { MAX_ROWS, blankLane, length } from "./lanes.js";
-import { allPages } from "./source.js";
 
 /** @import { Bars, Lane, Range, SpanLane } from "./lanes.js" */
 /** @typedef {Pick<SessionAnswer<"timeline">, "items" | "names" | "next_cursor">} Tile */

@@ -2,6 +2,7 @@
 
 import { surface } from "../lib/canvas.js";
 import { fill, h } from "../lib/dom.js";
+import { MAX_PAGE } from "../lib/paging.js";
 import { coalesce, failure } from "../lib/tasks.js";
 import { go, param, range, urlWith } from "../lib/url.js";
 import { button, emptyNote, hint, picker, spacer, toolbar } from "../lib/widgets.js";
@@ -14,7 +15,6 @@ import { RULER, Scene } from "./scene.js";
 import { timelineSearch } from "./search.js";
 import { Selection, wishInUrl } from "./selection.js";
 import { sessionSource } from "./session-source.js";
-import { MAX_PAGE } from "./source.js";
 import { Viewport } from "./viewport.js";
 
 /** @import { Outline, Source } from "./source.js" */

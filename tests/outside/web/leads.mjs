@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { param, scenario, sees, settled } from "./lib/browser.mjs";
-import { SERVER, record, span, upload } from "./lib/server.mjs";
+import { SERVER, record, send, span, upload } from "./lib/server.mjs";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -98,6 +98,44 @@ scenario("a function that was sampled at known times leads to one of them on the
   await sees(page, ".details", "parse");
 });
 
+scenario("a function that is never a leaf leads to a sample with it on the stack", async (page) => {
+  const samples = ["load", "load", "save"].map((caller, index) => ({
+    stack: ["copy", caller, "main"],
+    track: "main",
+    time_ns: index * 1e6,
+  }));
+  await openSignedIn(page, `${await record({ name: "callers" }, { samples })}?view=functions&name=save`);
+  await follow(page, "Timeline");
+  await sees(page, ".details", "1 sample", "save");
+  assert.equal(await param(page, "start_ns"), "2000000");
+});
+
+scenario("a span that never ended leads to its source, and not to statistics, which leave it out", async (page) => {
+  const open_spans = [{ name: "explode", start_ns: 5, file: "ai.c", line: 3 }];
+  const batch = { open_spans, messages: [{ text: "last words", time_ns: 100 }], sources: BATCH.sources };
+  await openSignedIn(page, `${await record({ name: "crashed" }, batch)}?view=flame&focus=explode&zoom=1`);
+  assert.deepEqual(await leadsOf(page, "explode"), ["Timeline", "Source", "Trend", "Callers", "Callees"]);
+  await follow(page, "Source");
+  await sees(page, ".listing [aria-current]", "95 ns", "three");
+});
+
+scenario("calls without durations lead to the trend of their count", async (page) => {
+  const session = await send("POST", "uploads?name=untimed", new Blob(["close(3) = 0\n".repeat(7)]));
+  await openSignedIn(page, `${session}?view=stats&name=close`);
+  await follow(page, "Trend");
+  await sees(page, "main tbody tr", "untimed");
+  assert.equal(await param(page, "stat"), "count");
+});
+
+scenario("a span on the timeline has its leads, wherever the view was when it was chosen", async (page) => {
+  const session = await record({ name: "elsewhere" }, BATCH);
+  await openSignedIn(page, `${session}?view=timeline&from_ns=0&to_ns=50&track=main&at_ns=310`);
+  await sees(page, ".details", "70 ns");
+  assert.deepEqual(await leadsOf(page, "ai"), ["Flame graph", "Statistics", "Source", "Trend"]);
+  await follow(page, "Statistics");
+  await sees(page, "tbody tr[aria-current]", "ai", "120 ns");
+});
+
 scenario("in a session that has samples too, a box of spans leads to the span's trend", async (page) => {
   const session = await record({ name: "mixed" }, { ...BATCH, samples: [{ stack: ["f"] }] });
   await openSignedIn(page, `${session}?view=flame&metric=time&focus=ai&zoom=1`);
@@ -113,6 +151,8 @@ scenario("at phone width the heading, its buttons and the current tab are on the
   await openSignedIn(page, `${session}?view=messages`);
   await settled(page);
   const parts = [page.locator("h1"), page.locator("[aria-label=Views] [aria-current]")];
+  const message = await page.getByRole("cell", { name: "hello" }).boundingBox();
+  assert.ok(message && message.width > 350, "a message takes the whole width");
   for (const part of [...parts, ...["Share", "Download"].map((name) => page.getByRole("button", { name }))]) {
     const box = await part.boundingBox();
     assert.ok(box && box.x >= 0 && box.x + box.width <= 391, String(part));

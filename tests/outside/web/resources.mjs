@@ -127,6 +127,18 @@ scenario("a lock's longest wait names its holder", async (page) => {
   assert.deepEqual([await param(page, "kind"), await param(page, "start_ns")], ["lock_wait", String(124 * MS)]);
 });
 
+scenario("a lock in a deadlock shows the wait that goes on, and leads to it", async (page) => {
+  const batch = new Batch();
+  batch.span("load", "main", 0, 50 * MS);
+  batch.interval("lock_wait", "assets", "saver", 1 * MS, 100);
+  batch.openInterval("lock_hold", "assets", "saver", 2 * MS);
+  batch.openInterval("lock_wait", "assets", "main", 10 * MS);
+  await page.goto(`${await batch.record("deadlock")}?view=locks&name=assets`);
+  await sees(page, ".side section", "Still waiting", "40.0 ms so far", "main", "saver");
+  await page.getByLabel("Follow assets").getByText("Timeline").click();
+  await sees(page, ".details", "Wait for assets", "Held by saver");
+});
+
 scenario("a kernel's dispatch has its shape and counters, and leads to itself and to its launch", async (page) => {
   const names = (await readdir(path("tests/fixtures/rocprof"))).filter((name) => /^4100_.*csv$/.test(name));
   await page.goto(`${await upload(...names.map((name) => `tests/fixtures/rocprof/${name}`))}?view=kernels`);

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { onTimeline, param, scenario, sees, settled } from "./lib/browser.mjs";
-import { record, send, span } from "./lib/server.mjs";
+import { SERVER, record, send, span } from "./lib/server.mjs";
 
 /** @typedef {import("./lib/browser.mjs").Page} Page */
 
@@ -58,6 +58,9 @@ scenario(
     const second = await record({ name: "clockless" }, { spans: [span("guess", 0, 1e9)] });
     await page.goto(`timeline?${[first, second].map((path) => `session=${path.split("/")[1]}`).join("&")}`);
     await sees(page, ".notice.warning", "Not drawn", "clockless");
+    await page.getByRole("button", { name: "Download" }).click();
+    await page.getByText("Chrome trace JSON").click();
+    await sees(page, ".notice.error", "clockless");
     await page.getByRole("button", { name: "Place by hand" }).click();
     const offset = page.getByRole("textbox", { name: "Offset" });
     await offset.fill("soon");
@@ -72,11 +75,12 @@ scenario(
 
     await page.getByRole("button", { name: "Download" }).click();
     const [file] = await Promise.all([page.waitForEvent("download"), page.getByText("Chrome trace JSON").click()]);
+    assert.ok(file.url().startsWith(SERVER), "the browser saves it as it streams, and not from the page's memory");
     /** @type {{name: string, ts: number}[]} */
     const events = JSON.parse(await readFile(await file.path(), "utf8")).traceEvents;
     assert.equal(events.find(({ name }) => name === "guess")?.ts, 1.5e6);
   },
-  /status of 400/,
+  /status of (400|422)/,
 );
 
 scenario("the missing parts of a recording are marked, and a later part's span is found", async (page) => {

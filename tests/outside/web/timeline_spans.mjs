@@ -115,6 +115,10 @@ scenario("open spans are listed, and a selected one shows its duration once it e
   await page.reload();
   await page.locator(".open-spans tr", { hasText: "upload" }).filter({ hasText: "3.00 µs" }).press("Enter");
   await sees(page, ".details", "upload", "Open", "3.00 µs");
+  await page.keyboard.press("Escape");
+  await page.locator(".open-spans [aria-current]").waitFor({ state: "detached" });
+  await page.locator(".open-spans tr", { hasText: "upload" }).click();
+  await sees(page, ".open-spans [aria-current]", "upload");
   await send("PUT", `${session}/batches/1`, { spans: [{ ...open_spans[0], duration_ns: 7000 }], open_spans: [] });
   await sees(page, ".details", "Duration7.00 µs");
   await sees(page, ".open-spans", "No span is open now");

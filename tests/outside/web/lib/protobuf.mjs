@@ -63,6 +63,11 @@ export class Batch {
     this.#add(11, { ...which, 4: signed(start_ns), 5: duration_ns });
   }
 
+  /** One that never ends. @param {string} kind @param {string} name @param {string} track @param {number} start_ns */
+  openInterval(kind, name, track, start_ns) {
+    this.#add(24, { 1: INTERVAL_KINDS.indexOf(kind), 2: this.site(name), 3: this.#track(track), 4: signed(start_ns) });
+  }
+
   /** A block that is never freed. @param {number} time_ns @param {number} bytes @param {number[]} stack Sites, leaf first. */
   leak(time_ns, bytes, stack) {
     this.#add(12, {
@@ -81,7 +86,9 @@ export class Batch {
 
   /** @param {string} session @param {number} number */
   put(session, number) {
-    return send("PUT", `${session}/batches/${number}`, new Blob([new Uint8Array(encode({ 1: 1, ...this.#lists }))]));
+    // The server reads what is open only from a batch that says that it replaces it.
+    const bytes = encode({ 1: 1, 17: this.#lists[24] && 1, ...this.#lists });
+    return send("PUT", `${session}/batches/${number}`, new Blob([new Uint8Array(bytes)]));
   }
 
   /** Stores it as an ended session, and gives the session's path. @param {string} name */
