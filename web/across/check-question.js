@@ -16,7 +16,7 @@ export const listParam = (name) => new URLSearchParams(location.search).getAll(n
 /** Reads `10%` or `0.1` as the command does. A bare 10 is refused, since it is surely not 1000%. @param {string} name */
 function fractionParam(name) {
   if (!param(name)) return null;
-  const [, digits, percent] = /^(\d+\.?\d*|\.\d+)(%?)$/.exec(param(name)) ?? [];
+  const [, digits, percent] = /^(\d+\.?\d*|\.\d+) ?(%?)$/.exec(param(name)) ?? [];
   if (percent) return Number(digits) / 100;
   if (Number(digits) < 1) return Number(digits);
   throw new Unresolved(`“${param(name)}” is no percentage. Write it like 10%.`);
@@ -69,8 +69,8 @@ export function commandFor({ session, query }, rows) {
     project: projectsWith("read").length > 1 && session.project,
     baseline: query.baseline,
     budget: query.budget,
-    "max-regression": param("max_regression"),
-    "min-share": param("min_share"),
+    "max-regression": param("max_regression").replace(" ", ""),
+    "min-share": param("min_share").replace(" ", ""),
     last: query.last,
     span: query.name,
     ignore: query.ignore,

@@ -5,6 +5,8 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { param, selectorOf, urlWith } from "../lib/url.js";
 import { link } from "../lib/widgets.js";
+import { idInUrl, readMatchers, withQuotes, writeSelector } from "../list/matchers.js";
+import { couldStartHash, labelsMeant } from "./labels.js";
 import { serviceOf, sessionTable, shortId } from "./sessions.js";
 
 /**
@@ -17,10 +19,6 @@ import { serviceOf, sessionTable, shortId } from "./sessions.js";
 
 /** A word such as "add" is far more often a name than the start of an id. */
 const ID_START = /^[0-9a-f][0-9a-f-]{3,35}$/i;
-const SESSION_URL = /\/sessions\/([0-9a-f-]{36})(?:[?#]|$)/i;
-const SELECTOR = /^\{|^[\w.-]+\s*(=~|!~|!=|=)\s*["'`]/;
-const LABEL = /^([\w.-]+)\s*(=~|!~|!=|=)\s*(.*)$/;
-const BETWEEN_LABELS = /[\s,]+(?=[\w.-]+(?:=|!=|!~))/;
 const MAX_CANDIDATES = 1000;
 
 /** The text means no session or several. It is the user's to mend, so it is shown with no offer to try again. */
@@ -45,16 +43,56 @@ export const inProject = () => (param("project") ? ` in the project ${param("pro
 /** Lists sessions of the chosen project. @param {QueryOf<Routes["sessions"]>} query @param {AbortSignal} signal */
 export const listSessions = (query, signal) => get("sessions", { project: param("project"), ...query }, signal);
 
-/** The selector for labels as chips show them, such as `branch=main host=ci-1`. @param {string} text */
-function selectorOfLabels(text) {
-  const labels = text.split(BETWEEN_LABELS).map((part) => LABEL.exec(part));
-  if (!labels.every((label) => label !== null)) return null;
-  return `{${labels.map(([, name, operator, value]) => name + operator + JSON.stringify(value)).join(",")}}`;
+/** @param {string} parameter @param {string} problem @param {[text: string, selector: string][]} choices */
+function chooseAmong(parameter, problem, choices) {
+  const entries = choices.map(([text, selector]) => h("li", {}, link(urlWith({ [parameter]: selector }), text)));
+  return new Unresolved(`${problem} Choose one:`, h("ul", {}, entries));
+}
+
+/**
+ * Gives a matcher the whole hash, if its value is the start of one.
+ * @param {import("../list/matchers.js").Matcher} matcher @param {AbortSignal} signal
+ */
+async function withWholeHash(matcher, signal) {
+  const { name, operator, value } = matcher;
+  if (!["=", "!="].includes(operator) || !couldStartHash(value)) return matcher;
+  const selector = writeSelector([{ name, operator: "=~", value: `${value}.*` }]);
+  const { items } = await listSessions({ selector, limit: MAX_CANDIDATES }, signal);
+  const [first, second] = labelsMeant(items, value, name);
+  if (second)
+    throw new Unresolved(
+      `Several values of ${name} start with “${value}”, such as ${first.value} and ${second.value}.`,
+    );
+  return { ...matcher, value: first?.value ?? value };
+}
+
+/**
+ * The selector for labels as chips show them, such as `branch=main commit=9f2c1e7a`. A service's name may go with them.
+ * @param {string} text @param {AbortSignal} signal @returns {Promise<Choice | null>}
+ */
+async function labelled(text, signal) {
+  const { matchers, words } = readMatchers(text, { valuesHaveSpaces: true });
+  if (matchers.length === 0 || (words && !(await service(words, signal)))) return null;
+  if (words) matchers.push({ name: "service_name", operator: "=", value: words });
+  return { value: writeSelector(await Promise.all(matchers.map((matcher) => withWholeHash(matcher, signal)))) };
+}
+
+/**
+ * The selector of the label whose value was given alone, as a commit or a branch often is.
+ * @param {string} parameter @param {AbortSignal} signal @returns {Promise<Choice | null>}
+ */
+async function labelWithValue(parameter, signal) {
+  const text = param(parameter);
+  const { items } = await listSessions({ search: text, limit: MAX_CANDIDATES }, signal);
+  /** @type {[string, string][]} */
+  const labels = labelsMeant(items, text).map(({ name, value }) => [`${name}=${value}`, selectorOf(name, value)]);
+  if (labels.length > 1) throw chooseAmong(parameter, `“${text}” fits ${labels.length} labels.`, labels);
+  return labels.length > 0 ? { value: labels[0][1], rule: `the label ${labels[0][0]}` } : null;
 }
 
 /** The sessions that have this name or whose id starts so, newest first. @param {string} text @param {AbortSignal} signal */
 async function lookUp(text, signal) {
-  const id = SESSION_URL.exec(text)?.[1] ?? text;
+  const id = idInUrl(text) ?? text;
   const query = { id_prefix: id.toLowerCase(), limit: MAX_CANDIDATES };
   const byId = ID_START.test(id) ? (await listSessions(query, signal)).items : [];
   if (byId[0]?.id === query.id_prefix) return { byId, named: [], isCut: false };
@@ -73,7 +111,8 @@ function ambiguous(parameter, candidates) {
 
 /** @param {string} text */
 function unknown(text) {
-  const advice = 'Give a name, the start of an id, labels such as branch=main, or a selector such as {host=~"ci-.*"}.';
+  const advice =
+    'Give a name, the start of an id, a commit, labels such as branch=main, or a selector such as {host=~"ci-.*"}.';
   return new Unresolved(`No session${inProject()} has the name or id “${text}”. ${advice}`);
 }
 
@@ -123,12 +162,14 @@ async function listed(ids, signal) {
  */
 export async function chooseSide(parameter, signal, rival) {
   const text = param(parameter);
-  if (SELECTOR.test(text)) return { value: text };
+  if (text.startsWith("{")) return { value: withQuotes(text) };
   const ids = text.split(/\s*,\s*/);
   if (ids.length > 1 && ids.every((id) => ID_START.test(id))) return listed(ids, signal);
-  const found = await single(parameter, signal, rival);
-  const labels = selectorOfLabels(text);
-  const choice = found ?? (labels ? { value: labels } : await service(text, signal));
+  const choice =
+    (await single(parameter, signal, rival)) ??
+    (await labelled(text, signal)) ??
+    (await service(text, signal)) ??
+    (await labelWithValue(parameter, signal));
   if (!choice) throw unknown(text);
   return choice;
 }
@@ -152,13 +193,15 @@ export async function chooseSession(parameter, signal) {
  */
 export async function chooseSelector(parameter, signal) {
   const text = param(parameter);
-  if (text === "" || SELECTOR.test(text)) return { value: text };
+  if (text === "" || text.startsWith("{")) return { value: withQuotes(text) };
   const [own, { byId, named }] = await Promise.all([service(text, signal), lookUp(text, signal)]);
   if (own) return own;
-  const labels = selectorOfLabels(text);
   const all = [...byId, ...named];
-  if (all.length === 0 && labels) return { value: labels };
-  if (all.length === 0) throw unknown(text);
+  if (all.length === 0) {
+    const choice = (await labelled(text, signal)) ?? (await labelWithValue(parameter, signal));
+    if (!choice) throw unknown(text);
+    return choice;
+  }
   if (byId.length > 0 && all.length > 1) throw ambiguous(parameter, all);
   const services = [...new Set(all.map(serviceOf))];
   if (services.length > 1) throw severalServices(parameter, services);
@@ -168,9 +211,10 @@ export async function chooseSelector(parameter, signal) {
 
 /** @param {string} parameter @param {string[]} services */
 function severalServices(parameter, services) {
-  const choices = services.map((name) =>
-    h("li", {}, link(urlWith({ [parameter]: selectorOf("service_name", name) }), name)),
+  const problem = `The sessions named “${param(parameter)}” are of ${services.length} services.`;
+  return chooseAmong(
+    parameter,
+    problem,
+    services.map((name) => [name, selectorOf("service_name", name)]),
   );
-  const message = `The sessions named “${param(parameter)}” are of ${services.length} services. Choose one:`;
-  return new Unresolved(message, h("ul", {}, choices));
 }

@@ -8,7 +8,7 @@ import { href, integerParam, param, selectorOf, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 import { stateSummary } from "../session/overview.js";
 import { Unresolved, chooseSide, inProject, listSessions } from "./choice.js";
-import { serviceOf, sessionLink, sessionTable } from "./sessions.js";
+import { commitOf, serviceOf, sessionLink, sessionTable } from "./sessions.js";
 
 /** @typedef {import("./choice.js").Choice & {label: string, candidates: Session[]}} Chosen */
 /** @typedef {Chosen & {coverage: Side, used: Session[]}} Used */
@@ -93,6 +93,14 @@ function leftOut({ candidates, coverage }) {
   return candidates.slice(0, end).filter(({ id }) => !used.has(id));
 }
 
+/** @param {Session[]} sessions Newest first. */
+function commitRange(sessions) {
+  const [newest, oldest] = [commitOf(sessions[0]), commitOf(sessions[sessions.length - 1])];
+  if (sessions.length < 2 || !newest || !oldest) return null;
+  if (newest !== oldest) return `commits ${oldest} to ${newest}`;
+  return sessions.every((session) => commitOf(session) === newest) && `commit ${newest}`;
+}
+
 /** @param {Used} side */
 function sideLine(side) {
   const { label, used, rule, coverage, session } = side;
@@ -100,6 +108,7 @@ function sideLine(side) {
   const passedOver = Math.max(leftOut(side).length, coverage.skipped);
   const notes = [
     rule,
+    side.several && commitRange(used),
     coverage.other_services && h("span", { class: "bad" }, "of other services than the head's"),
     !session && coverage.incomplete > 0 && h("span", { class: "bad" }, `${coverage.incomplete} not complete`),
     coverage.unfinished > 0 && `${format.number(coverage.unfinished)} with unfinished spans`,

@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { param, replaceParams } from "../lib/url.js";
 import { chip, muted, picker, searchBox } from "../lib/widgets.js";
+import { idInUrl, readMatchers, withQuotes, writeSelector } from "./matchers.js";
 
 const STATES = ["live", "complete", "partial", "empty"];
 const DAY = /^\d{4}-\d{2}-\d{2}$/;
@@ -35,11 +36,28 @@ function midnight(day, daysLater) {
   return Number.isNaN(time) ? null : Math.max(0, time);
 }
 
+/** The server's search also finds a label by its shortened hash, but it has no other operator and no escapes. @param {import("./matchers.js").Matcher} matcher */
+const suitsSearch = ({ operator, value, quote }) => operator === "=" && !quote && !value.includes('"');
+
+/** @param {string} text @returns {Pick<Filter, "selector" | "search">} */
+function readSearch(text) {
+  if (text.startsWith("{")) {
+    const [, selector = text, words = ""] = /^(\{.*\})([^"'{]*)$/s.exec(text) ?? [];
+    return { selector: withQuotes(selector), search: words.trim() };
+  }
+  const { matchers, words } = readMatchers(idInUrl(text) ?? text, { valuesHaveSpaces: false });
+  const labels = matchers.filter(suitsSearch).map(({ name, value }) => `${name}="${value}"`);
+  const others = matchers.filter((matcher) => !suitsSearch(matcher));
+  return {
+    selector: others.length > 0 ? writeSelector(others) : undefined,
+    search: [...labels, words].join(" ").trim(),
+  };
+}
+
 /** @returns {Filter} */
 export function currentFilter() {
-  const text = param("q").trim();
   return {
-    ...(text.startsWith("{") ? { selector: text } : { search: text }),
+    ...readSearch(param("q").trim()),
     state: param("state"),
     project: param("project"),
     from: midnight(param("from"), 0),

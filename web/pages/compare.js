@@ -20,7 +20,7 @@ import * as ui from "../lib/widgets.js";
 
 const VIEWS = { table: "Table", flame: "Flame graph", sessions: "Sessions used" };
 const INTRODUCTION =
-  "Give each side a session's name, the start of its id, labels such as branch=main, or a selector. " +
+  "Give each side a session's name, the start of its id, a commit, labels such as branch=main, or a selector. " +
   "Labels and selectors stand for their newest 20 complete sessions. " +
   "A head alone is compared with earlier sessions of its service.";
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { openTab, param, scenario, sees, settled } from "./lib/browser.mjs";
 import { record, span, upload } from "./lib/server.mjs";
-import { backFromSession, history, linkedIds, optionsOf, run, sectionOf, short } from "./lib/runs.mjs";
+import { backFromSession, commit, history, linkedIds, optionsOf, run, sectionOf, short } from "./lib/runs.mjs";
 
 /** @param {import("./lib/browser.mjs").Page} page @param {string} base @param {string} head */
 async function compare(page, base, head) {
@@ -115,3 +115,32 @@ scenario(
   },
   /404/,
 );
+
+scenario("a side is a commit as the page shows it, or labels with any quotes", async (page) => {
+  const labels = { team: "red", rack: "top" };
+  const old = await run({ name: "typed", labels: { ...labels, commit: commit(70) } }, 100_000);
+  const head = await run({ name: "typed", labels: { commit: commit(71) } }, 300_000);
+  const hash = short(commit(70));
+  const sides = [hash, commit(70), `commit=${hash}`, "red", "typed team=red", 'team="red" rack=top', "{team=“red”}"];
+  for (const base of sides) {
+    await compare(page, base, short(commit(71)));
+    await sees(page, "tr", "physics", "+200.0%");
+    await sees(page, ".basis", short(old), short(head));
+  }
+  await page.goto(`check?session=${head}&baseline=${hash}&max_regression=10+%25`);
+  await sees(page, ".verdict", "Regression");
+  await sees(page, ".command", commit(70), "--max-regression 10%");
+
+  await run({ name: "typed", labels: { commit: hash.padEnd(40, "0") } }, 200_000);
+  await compare(page, `commit=${hash}`, head);
+  await sees(page, "[role=alert]", `Several values of commit start with “${hash}”`);
+  await compare(page, hash, head);
+  await page.getByRole("link", { name: `commit=${commit(70)}` }).click();
+  await sees(page, "tr", "physics", "+200.0%");
+});
+
+scenario("a side of several ids tells its commits", async (page) => {
+  const [first, second, head] = await history("ranged", [100_000, 100_000, 200_000]);
+  await page.goto(`compare?base=${first},${second}&head=${head}`);
+  await sees(page, ".basis", `commits ${short(commit(0))} to ${short(commit(1))}`);
+});

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { param, scenario, sees, settled } from "./lib/browser.mjs";
-import { record, span, upload } from "./lib/server.mjs";
+import { SERVER, record, span, upload } from "./lib/server.mjs";
 import { api, createMany, lists, press } from "./lib/list.mjs";
 
 /** @typedef {import("./lib/browser.mjs").Page} Page */
@@ -137,3 +137,25 @@ scenario(
   },
   /status of 404/,
 );
+
+scenario("labels are found with any quotes, with commas, and with a selector's operators", async (page) => {
+  const red = await record({ name: "typed red", labels: { team: "red", tags: "a,b", rack: "top left" } }, SPANS);
+  await record({ name: "typed blue", labels: { team: "blue", rack: 'the "old" one' } }, SPANS);
+  for (const [text, name] of [
+    ["team='red'", "typed red"],
+    ["team = blue", "typed blue"],
+    ["rack=“top left”", "typed red"],
+    ['team="red",tags=a,b', "typed red"],
+    ["team=red, rack=top left", "typed red"],
+    ["team!=red typed", "typed blue"],
+    ['team=~"r.*"', "typed red"],
+    [String.raw`rack="the \"old\" one"`, "typed blue"],
+    ["{team=red, rack=top left}", "typed red"],
+    ['{team!="red"} typed', "typed blue"],
+    [`${SERVER}${red}?view=flame`, "typed red"],
+  ]) {
+    await page.goto(`./?${new URLSearchParams({ q: text })}`);
+    await settled(page);
+    assert.deepEqual(await namesOf(page), [name], text);
+  }
+});
