@@ -11,7 +11,7 @@ import { facts, muted } from "../lib/widgets.js";
 import { past, prose, words } from "./columns.js";
 import { cards, editorButton, panel } from "./list.js";
 import { isAdmin } from "./rights.js";
-import { SIZE, TIME, parse, wholeAmountIn, write } from "./units.js";
+import { SIZE, TIME, parse, spell, wholeAmountIn, write } from "./units.js";
 
 /** @typedef {import("./projects.js").Project} Project */
 /** @typedef {Schemas["RetentionRule"]} Rule */
@@ -33,7 +33,9 @@ const writeRule = ({ selector, forever, age_seconds }) => `${forever ? FOREVER :
 function parseRule(line) {
   const [, age, selector] = /^([^{]+?)\s*(\{.*)$/.exec(line) ?? [];
   if (!age) throw new Error(`cannot use “${line}”; write an age and then a selector, such as ${EXAMPLE_RULE}`);
-  return age === FOREVER ? { selector, forever: true } : { selector, age_seconds: Math.ceil(parse(age, TIME)) };
+  return age.toLowerCase() === FOREVER
+    ? { selector, forever: true }
+    : { selector, age_seconds: Math.ceil(parse(age, TIME)) };
 }
 
 /** @param {FormData} data @returns {Schemas["ProjectPatch"]} */
@@ -76,11 +78,26 @@ function losses({ sessions, stored_bytes, rules, first_sessions }) {
   );
 }
 
-/** @param {Schemas["DryRun"]} dryRun */
-function agreesTo(dryRun) {
-  const question = "Save this retention?";
-  if (dryRun.sessions === 0) return confirmed(question, "It would delete no session now.", "Save");
-  return confirmed(question, losses(dryRun), `Save and delete ${format.plural(dryRun.sessions, "session")}`);
+/** A limit that deletes nothing now will do so later, so the question says how each was read. @param {Schemas["ProjectPatch"]} retention */
+function terms({ retention_rules, retention_age_seconds: age, retention_bytes: size }) {
+  const rules = (retention_rules ?? []).map(({ selector, age_seconds }) =>
+    h("div", {}, "Keeps ", h("code", {}, selector), age_seconds ? ` for ${spell(age_seconds)}.` : " forever."),
+  );
+  return h(
+    "div",
+    {},
+    rules,
+    age ? h("div", {}, `Keeps ${rules.length > 0 ? "other " : ""}sessions for ${spell(age)}.`) : null,
+    size ? h("div", {}, `Deletes the oldest sessions past ${format.bytes(size)}.`) : null,
+  );
+}
+
+/** @param {Schemas["ProjectPatch"]} retention @param {Schemas["DryRun"]} dryRun */
+function agreesTo(retention, dryRun) {
+  const isHarmless = dryRun.sessions === 0;
+  const outcome = isHarmless ? h("p", {}, "It would delete no session now.") : losses(dryRun);
+  const verb = isHarmless ? "Save" : `Save and delete ${format.plural(dryRun.sessions, "session")}`;
+  return confirmed("Save this retention?", h("div", { class: "form" }, terms(retention), outcome), verb);
 }
 
 /** @param {Project} project @returns {import("./list.js").Editor} */
@@ -115,7 +132,7 @@ const editor = ({ name, retention_rules, retention_age_seconds, retention_bytes 
   async submit(data) {
     const retention = retentionIn(data);
     const { would_delete } = await change("PATCH", `projects/${name}`, retention, { dry_run: true });
-    return (await agreesTo(would_delete)) && change("PATCH", `projects/${name}`, retention);
+    return (await agreesTo(retention, would_delete)) && change("PATCH", `projects/${name}`, retention);
   },
 });
 

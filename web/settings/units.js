@@ -1,8 +1,9 @@
 // Lengths of time and sizes as people type them, such as 30d and 80GiB.
 
 import { typed } from "../lib/form.js";
+import * as format from "../lib/format.js";
 
-/** @typedef {{units: [name: string, size: number][], examples: string}} Scale Its units go from the largest down. */
+/** @typedef {{units: [name: string, size: number][], aliases?: [RegExp, number][], examples: string}} Scale Its units go from the largest down. Its aliases are read, and never written. */
 
 /** In seconds. @type {Scale} */
 export const TIME = {
@@ -12,8 +13,18 @@ export const TIME = {
     ["m", 60],
     ["s", 1],
   ],
+  aliases: [
+    [/^(w|weeks?)$/i, 7 * 86_400],
+    [/^days?$/i, 86_400],
+    [/^(hours?|hrs?)$/i, 3600],
+    [/^min(ute)?s?$/i, 60],
+    [/^sec(ond)?s?$/i, 1],
+  ],
   examples: "30d, 12h, 10m or 45s",
 };
+
+/** The units of time in words. @type {Record<string, string>} */
+const TIME_WORDS = { d: "day", h: "hour", m: "minute", s: "second" };
 
 /** In bytes. @type {Scale} */
 export const SIZE = {
@@ -35,13 +46,14 @@ export const SIZE = {
  * A number with no unit is refused, because a wrong guess at an age or a size would delete sessions.
  * @param {string} text @param {Scale} scale
  */
-export function parse(text, { units, examples }) {
+export function parse(text, { units, aliases = [], examples }) {
   const [, digits, unit] = /^(\d+(?:\.\d+)?) *([a-z]+)$/i.exec(text) ?? [];
   // 6M might mean months, so only the names of several letters are taken in any case.
   const found = units.find(
     ([name]) => name === unit || (name.length > 1 && name.toLowerCase() === unit?.toLowerCase()),
   );
-  const value = found ? Number(digits) * found[1] : 0;
+  const [, size] = found ?? aliases.find(([words]) => words.test(unit ?? "")) ?? [];
+  const value = size ? Number(digits) * size : 0;
   if (value <= 0) throw new Error(`cannot use “${text}”; write an amount above 0 with its unit, such as ${examples}`);
   return value;
 }
@@ -51,6 +63,12 @@ export function write(value, { units }) {
   if (!value) return "";
   const [name, size] = units.find(([, size]) => value % size === 0) ?? units[units.length - 1];
   return `${value / size}${name}`;
+}
+
+/** A time in words, since 6m may have been meant as months. @param {number} seconds A whole number. */
+export function spell(seconds) {
+  const text = write(seconds, TIME);
+  return format.plural(parseInt(text), TIME_WORDS[text.slice(-1)]);
 }
 
 /** A field's amount, or null if it is empty. @param {FormData} data @param {string} name @param {Scale} scale */

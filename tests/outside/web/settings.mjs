@@ -148,6 +148,18 @@ scenario("retention is saved only after its dry run has been seen", async (page)
   assert.equal(await page.getByLabel("Rules").inputValue(), RULES);
 });
 
+scenario("ages may be typed in words, and the question says how each was read", async (page) => {
+  await api("POST", "projects", { name: "worded" });
+  await openSignedIn(page, "settings?tab=projects&name=worded");
+  await press(page, "Change retention");
+  await fillIn(page, { Rules: '2 weeks {event="push"}', Age: "6 months" });
+  await press(page, "Preview");
+  await sees(page, "[role=alert]", "Cannot use “6 months”");
+  await fillIn(page, { Age: "6m" });
+  await press(page, "Preview");
+  await sees(page, "dialog", '{event="push"} for 14 days', "other sessions for 6 minutes");
+});
+
 scenario("the audit list is filtered, and rejections say why", async (page) => {
   await api("DELETE", `sessions/${(await profile("games", "regretted")).id}`);
   await openSignedIn(page, "settings?tab=audit");
