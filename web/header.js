@@ -7,13 +7,17 @@ import { button, muted, spacer, tabs } from "./lib/widgets.js";
 
 export const header = h("header");
 
+/** What was ticked in one project must not be deleted from another, and a place in its list means nothing there. */
+const WITHOUT_LIST_STATE = { tick: null, cursor: null, rows: null, at: null };
+
 /** @param {boolean} staysOnPage A page about certain sessions means nothing in another project, so it gives way to the list. */
 function projectSwitcher(staysOnPage) {
   const chosen = param("project");
   // A link may name a project that is not the visitor's, and the switcher is then the way out of it.
   const names = [...new Set([...projectsWith("read"), chosen])].filter(Boolean);
   if (names.length < 2) return null;
-  const onchange = () => go(staysOnPage ? urlWith({ project: select.value }) : href("", { project: select.value }));
+  const onchange = () =>
+    go(staysOnPage ? urlWith({ project: select.value, ...WITHOUT_LIST_STATE }) : href("", { project: select.value }));
   const select = h(
     "select",
     { "aria-label": "Project", title: "Project", "data-key": "project", onchange },

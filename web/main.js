@@ -34,9 +34,13 @@ const PAGES = [
 const main = h("main");
 let visit = new AbortController();
 
+/** The page loads afresh, so that the next person finds no upload's notice and no share link's secret in it. */
 function leave() {
   signOut().then(
-    () => go(ROOT.href),
+    () => {
+      history.pushState(null, "", ROOT);
+      location.reload();
+    },
     (error) => fill(main, failure(error, leave)),
   );
 }

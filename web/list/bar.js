@@ -1,5 +1,6 @@
 // The bar that acts on the ticked sessions, and says which of them it failed on.
 
+import { confirmed } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { menu } from "../lib/menu.js";
@@ -8,6 +9,7 @@ import { go, href } from "../lib/url.js";
 import { button, link, muted, spacer } from "../lib/widgets.js";
 import { editForm } from "../session/edit.js";
 import { confirmDeletion, deleteSession, fullName, mayEdit, updateSession } from "./changes.js";
+import { addOutcome } from "./tray.js";
 
 /** @typedef {{session: Session, error: unknown}} Failure */
 
@@ -34,19 +36,14 @@ async function forEach(sessions, act, onProgress) {
   return failures;
 }
 
-/** @param {string} verb In the past tense. @param {number} count @param {Failure[]} failures @param {() => void} dismiss */
-function outcomeNotice(verb, count, failures, dismiss) {
+/** @param {string} verb In the past tense. @param {number} count @param {Failure[]} failures */
+function outcomeText(verb, count, failures) {
   const lines = failures.map(({ session, error }) =>
     h("li", {}, link(href(`sessions/${session.id}`), fullName(session)), `: ${describe(error)}`),
   );
   const hasFailed = failures.length > 0;
   const some = hasFailed ? `${format.number(count - failures.length)} of ` : "";
-  return h(
-    "div",
-    { class: hasFailed ? "notice error" : "notice complete", role: hasFailed ? "alert" : "status" },
-    h("div", {}, `${verb} ${some}${format.plural(count, "session")}.`, hasFailed && h("ul", {}, lines)),
-    button("Dismiss", "", dismiss),
-  );
+  return h("div", {}, `${verb} ${some}${format.plural(count, "session")}.`, hasFailed && h("ul", {}, lines));
 }
 
 /** @param {import("./ticks.js").Ticks} ticks @param {() => Promise<void>} reload */
@@ -54,6 +51,27 @@ export function tickedBar(ticks, reload) {
   const outcome = h("div");
   const count = h("strong");
   const unlisted = muted();
+
+  /** The user may have left the list by now, and must still learn of a failure. @param {Child} text @param {boolean} hasFailed */
+  function report(text, hasFailed) {
+    if (ticks.signal.aborted && hasFailed) return void addOutcome("alert", "error", text);
+    const look = hasFailed ? { class: "notice error", role: "alert" } : { class: "notice complete", role: "status" };
+    const dismiss = button("Dismiss", "", () => fill(outcome));
+    fill(outcome, h("div", look, text, dismiss));
+  }
+
+  /** @param {Session[]} sessions */
+  function unlistedRemark(sessions) {
+    const count = ticks.countUnlisted(sessions);
+    return count > 0 && `The list now hides ${format.number(count)} of the ticked sessions.`;
+  }
+
+  /** A change that loses something is asked about if it reaches sessions that are out of sight. @param {string} verb */
+  async function agreesTo(verb) {
+    const { sessions } = ticks;
+    const remark = unlistedRemark(sessions);
+    return !remark || confirmed(`${verb} ${format.plural(sessions.length, "session")}?`, remark, verb);
+  }
 
   /**
    * Gives the sessions on which it succeeded.
@@ -70,10 +88,7 @@ export function tickedBar(ticks, reload) {
     const failures = await forEach(sessions, actIfAllowed, (done) => (progress.value = done));
     await reload();
     draw();
-    fill(
-      outcome,
-      outcomeNotice(verb, sessions.length, failures, () => fill(outcome)),
-    );
+    report(outcomeText(verb, sessions.length, failures), failures.length > 0);
     const failed = new Set(failures.map(({ session }) => session));
     return sessions.filter((session) => !failed.has(session));
   }
@@ -83,12 +98,12 @@ export function tickedBar(ticks, reload) {
     apply(verb, ticks.sessions, async (session) => ticks.update([await updateSession(session, update)]));
 
   async function remove() {
-    const { sessions, unlistedCount } = ticks;
+    const { sessions } = ticks;
     const doomed = sessions.filter((session) => !session.pinned && mayEdit(session));
     const spared = sessions.length - doomed.length;
     const isConfirmed = await confirmDeletion(
       doomed,
-      unlistedCount > 0 && `The list now hides ${format.number(unlistedCount)} of the ticked sessions.`,
+      unlistedRemark(doomed),
       spared > 0 && `${format.plural(spared, "session")} will stay, being pinned or not yours to delete.`,
     );
     if (!isConfirmed) return;
@@ -100,7 +115,7 @@ export function tickedBar(ticks, reload) {
   const form = (close) =>
     editForm(ticks.sessions, async (update) => {
       close();
-      await updateAll("Changed", update);
+      if (await agreesTo("Change")) await updateAll("Changed", update);
     });
 
   const ids = () => ticks.sessions.map(({ id }) => id);
@@ -111,7 +126,7 @@ export function tickedBar(ticks, reload) {
     go(href("timeline", { session: ids() })),
   );
   const pin = button("Pin", "Retention never deletes a pinned session", () => updateAll("Pinned", { pinned: true }));
-  const unpin = button("Unpin", "", () => updateAll("Unpinned", { pinned: false }));
+  const unpin = button("Unpin", "", async () => (await agreesTo("Unpin")) && updateAll("Unpinned", { pinned: false }));
   const deletion = button("Delete…", "A pinned session is not deleted", remove);
   const edit = menu("Edit", form, (error) => fill(outcome, describe(error)));
   const editing = h("div", { class: "actions" }, edit, pin, unpin, deletion);
@@ -119,7 +134,8 @@ export function tickedBar(ticks, reload) {
   const controls = h("div", { class: "toolbar" }, count, unlisted, compare, timeline, editing, spacer(), untick);
 
   function draw() {
-    const { sessions, unlistedCount } = ticks;
+    const { sessions } = ticks;
+    const unlistedCount = ticks.countUnlisted(sessions);
     const editable = sessions.filter(mayEdit);
     controls.hidden = sessions.length === 0;
     fill(count, `${format.number(sessions.length)} ticked`);

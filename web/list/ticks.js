@@ -28,8 +28,9 @@ export class Ticks {
     return [...this.#ticked.values()].sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at));
   }
 
-  get unlistedCount() {
-    return this.sessions.filter(({ id }) => !this.#listed.has(id)).length;
+  /** How many of these the list does not show. @param {Session[]} sessions */
+  countUnlisted(sessions) {
+    return sessions.filter(({ id }) => !this.#listed.has(id)).length;
   }
 
   /** Ticks what the URL names, but for sessions that are gone. @param {Session[]} listed */

@@ -6,6 +6,7 @@ import * as format from "../lib/format.js";
 import { isAbort } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
 import { badge, button, link, muted, picker } from "../lib/widgets.js";
+import { addNotice, addOutcome } from "./tray.js";
 
 /**
  * @typedef {object} Upload The files of one run, which make one session.
@@ -18,7 +19,6 @@ import { badge, button, link, muted, picker } from "../lib/widgets.js";
 const BROKE_OFF = "the upload broke off; check the server, and that no folder was dropped";
 const MAX_NAMED_FILES = 2;
 
-const tray = h("aside", { class: "uploads", "aria-label": "Uploads" });
 /** @type {Set<XMLHttpRequest>} */
 const sending = new Set();
 
@@ -66,28 +66,6 @@ function transmit(sender, { files, project, name, labels = {} }) {
       sending.delete(sender);
       if (sending.size === 0) removeEventListener("beforeunload", askBeforeLeaving);
     });
-}
-
-/** Adds a notice to the tray. @param {"status" | "alert"} role @param {string} tone @param {Child[]} children */
-function addNotice(role, tone, ...children) {
-  const notice = h("div", { class: `notice ${tone}`, role }, children);
-  tray.append(notice);
-  if (!tray.isConnected) document.body.append(tray);
-  return notice;
-}
-
-/** A notice that stays until it is dismissed or acted on. @type {typeof addNotice} */
-function addOutcome(role, tone, ...children) {
-  const notice = addNotice(
-    role,
-    tone,
-    children,
-    button("Dismiss", "", () => {}),
-  );
-  notice.addEventListener("click", ({ target }) => {
-    if (target instanceof Element && target.closest("a, button")) notice.remove();
-  });
-  return notice;
 }
 
 /** @param {XMLHttpRequest} sender @param {File[]} files */

@@ -1,7 +1,7 @@
 // Renaming, labelling, pinning and deleting, on a session and on ticked rows.
 
 import assert from "node:assert/strict";
-import { param, scenario, sees } from "./lib/browser.mjs";
+import { openTab, param, scenario, sees } from "./lib/browser.mjs";
 import { record, send, span } from "./lib/server.mjs";
 import { api, lists, press } from "./lib/list.mjs";
 
@@ -159,3 +159,38 @@ scenario("a session's menu leads by keys to its check, its earlier runs and its 
   await page.keyboard.press("Enter");
   await sees(page, "[aria-current=page]", "SQL");
 });
+
+scenario("a change that reaches ticked sessions out of sight is asked about first", async (page) => {
+  const hidden = await make("unseen one");
+  await send("PATCH", hidden, { pinned: true });
+  await make("in sight");
+  await page.goto(`./?q=sight&tick=${idOf(hidden)}`);
+  await tickBox(page, "in sight").check();
+  await press(page, "Unpin");
+  await sees(page, "dialog", "Unpin 2 sessions?", "hides 1 of the ticked");
+  await press(page, "Cancel");
+  await press(page, "Edit ▾");
+  await page.getByLabel("Name", { exact: true }).fill("out of sight");
+  await press(page, "Save to all 2");
+  await sees(page, "dialog", "Change 2 sessions?");
+  assert.equal((await api(hidden)).name, "unseen one");
+  await press(page, "Change");
+  await lists(page, ["out of sight", "out of sight"]);
+  assert.equal((await api(hidden)).pinned, true);
+});
+
+scenario(
+  "a change that fails after the user has left the list is still reported",
+  async (page) => {
+    const session = await make("left behind");
+    /** @type {Promise<import("playwright-core").Route>} */
+    const held = new Promise((resolve) => void page.route(`**/api/v1/${session}`, resolve));
+    await page.goto("./?q=behind");
+    await tickBox(page, "left behind").check();
+    await press(page, "Pin");
+    await openTab(page, "Compare");
+    await (await held).abort();
+    await sees(page, "[role=alert]", "Pinned 0 of 1 session", "left behind");
+  },
+  /ERR_FAILED/,
+);

@@ -42,3 +42,24 @@ scenario("an upload with no project chosen waits until one is", async (page) => 
   await page.getByRole("link", { name: "Overview" }).click();
   await sees(page, "dl", /Project\s*games/);
 });
+
+scenario("what was ticked in one project is not ticked in the next", async (page) => {
+  await send("POST", "sessions?project=default", { name: "switch from" });
+  await send("POST", "sessions?project=games", { name: "switch to" });
+  await openListAs(page, process.env.ADMIN_TOKEN);
+  await page.getByLabel("Tick switch from").check();
+  await page.getByLabel("Project").selectOption("games");
+  await page.getByLabel("Tick switch from").waitFor({ state: "detached" });
+  await page.getByLabel("Tick switch to").check();
+  await press(page, "Delete…");
+  assert.equal(await page.locator("dialog h1").textContent(), "Delete switch to?");
+});
+
+scenario("signing out leaves no notice of an upload to the next person", async (page) => {
+  await openListAs(page, process.env.ADMIN_TOKEN);
+  await page.locator("[type=file]").setInputFiles(path("examples/trace.json"));
+  await sees(page, ".uploads", "trace.json");
+  await press(page, "Sign out");
+  await sees(page, "h1", "Sign in");
+  assert.equal(await page.getByText("trace.json").count(), 0);
+});
