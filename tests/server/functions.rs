@@ -182,3 +182,18 @@ fn a_span_that_has_just_begun_is_not_the_minimum_with_or_without_a_file() {
         }
     });
 }
+
+#[test]
+fn a_function_of_the_node_sdk_has_a_trend_and_a_comparison_under_the_name_that_top_gives() {
+    on_both(|server| {
+        let [base, head] = [(); 2].map(|()| server.upload_fixture("push/node-0.6.4-wall.bin"));
+        let top = &server.items(&format!("{head}/top?metric=samples"))[0];
+        assert_has(top, json!({"name": "./app.js:hot:5", "self": 112}));
+        for name in ["hot", "./app.js:hot:5", &format!("./app.js:hot:5&file={}", top["file"].as_str().unwrap())] {
+            let points = server.items(&format!("trend?metric=samples&stat=self&name={name}"));
+            assert_eq!(column(&points, "value"), json!([112, 112]), "{name}");
+        }
+        let compared = server.items(&format!("compare?base={}&head={}&name=./app.js:hot:5", id(&base), id(&head)));
+        assert_has(&json!(compared), json!([{"name": "hot", "file": top["file"], "status": "both"}]));
+    });
+}

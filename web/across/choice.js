@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { param, selectorOf, urlWith } from "../lib/url.js";
 import { link } from "../lib/widgets.js";
-import { idInUrl, readMatchers, withQuotes, writeSelector } from "../list/matchers.js";
+import { idInUrl, readMatchers, withQuotes, writeSelector } from "../lib/matchers.js";
 import { couldStartHash, labelsMeant } from "./labels.js";
 import { serviceOf, sessionTable, shortId } from "./sessions.js";
 
@@ -51,7 +51,7 @@ function chooseAmong(parameter, problem, choices) {
 
 /**
  * Gives a matcher the whole hash, if its value is the start of one.
- * @param {import("../list/matchers.js").Matcher} matcher @param {AbortSignal} signal
+ * @param {import("../lib/matchers.js").Matcher} matcher @param {AbortSignal} signal
  */
 async function withWholeHash(matcher, signal) {
   const { name, operator, value } = matcher;

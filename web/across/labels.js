@@ -1,6 +1,6 @@
 // Finds the labels that a person means by a value alone, or by a hash that is shortened as the page shows it.
 
-/** @typedef {import("../list/matchers.js").Matcher} Matcher */
+/** @typedef {import("../lib/matchers.js").Matcher} Matcher */
 
 /** Git shortens a hash to at least this many digits. */
 const HASH_START = /^[0-9a-f]{7,}$/;

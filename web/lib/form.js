@@ -1,6 +1,7 @@
 // Forms that make a change on the server. A form that only changes the URL is a `urlForm`.
 
 import { h } from "./dom.js";
+import { readMatchers } from "./matchers.js";
 import { describe, isAbort } from "./tasks.js";
 
 /** @typedef {import("./dom.js").Properties} Properties */
@@ -71,14 +72,19 @@ export const fieldSet = (legend, ...fields) => h("fieldset", {}, h("legend", {},
 /** What was typed in a field, without the space around it. @param {FormData} data @param {string} name */
 export const typed = (data, name) => String(data.get(name) ?? "").trim();
 
-/** Reads one `name=value` from each line. @param {string} text @returns {Record<string, string>} */
-export function parseLabels(text) {
-  const lines = text.split("\n").filter((line) => line.trim());
-  return Object.fromEntries(
-    lines.map((line) => {
-      const [, name, value] = /^\s*([^=\s][^=]*)=(.*)$/.exec(line) ?? [];
-      if (!name) throw new Error(`write “${line.trim()}” as name=value`);
-      return [name.trim(), value.trim()];
-    }),
-  );
+/** @param {string} line @returns {string[][]} */
+function labelsIn(line) {
+  const { matchers, words } = readMatchers(line.trim(), { valuesHaveSpaces: true });
+  const isList = !words && matchers.every(({ operator }) => operator === "=");
+  if (isList) return matchers.map(({ name, value }) => [name, value]);
+  // A label may have a name that a selector cannot, such as one with a slash.
+  const [, name, value] = /^\s*([^=\s][^=]*)=(.*)$/.exec(line) ?? [];
+  if (!name) throw new Error(`write “${line.trim()}” as name=value`);
+  return [[name.trim(), value.trim()]];
 }
+
+/**
+ * Reads `name=value` pairs with lines, commas or spaces between them. A value that holds such a pair needs quotes.
+ * @param {string} text @returns {Record<string, string>}
+ */
+export const parseLabels = (text) => Object.fromEntries(text.split("\n").flatMap(labelsIn));

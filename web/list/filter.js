@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { param, replaceParams } from "../lib/url.js";
 import { chip, muted, picker, searchBox } from "../lib/widgets.js";
-import { idInUrl, readMatchers, withQuotes, writeSelector } from "./matchers.js";
+import { idInUrl, readMatchers, withQuotes, writeSelector } from "../lib/matchers.js";
 
 const STATES = ["live", "complete", "partial", "empty"];
 const DAY = /^\d{4}-\d{2}-\d{2}$/;
@@ -36,7 +36,7 @@ function midnight(day, daysLater) {
   return Number.isNaN(time) ? null : Math.max(0, time);
 }
 
-/** The server's search also finds a label by its shortened hash, but it has no other operator and no escapes. @param {import("./matchers.js").Matcher} matcher */
+/** The server's search also finds a label by its shortened hash, but it has no other operator and no escapes. @param {import("../lib/matchers.js").Matcher} matcher */
 const suitsSearch = ({ operator, value, quote }) => operator === "=" && !quote && !value.includes('"');
 
 /** @param {string} text @returns {Pick<Filter, "selector" | "search">} */

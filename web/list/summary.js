@@ -34,8 +34,10 @@ const CONTENTS = /** @type {const} */ ([
 export function contents({ counts }, samplesTaken = null) {
   const [kind, one, many] = CONTENTS.find(([kind]) => counts[kind] > 0) ?? [];
   if (!kind) return "";
-  if (kind === "samples" && samplesTaken !== null) return format.plural(samplesTaken, "sample");
-  return `${format.number(counts[kind])} ${counts[kind] === 1 ? one : many}`;
+  const first = `${format.number(counts[kind])} ${counts[kind] === 1 ? one : many}`;
+  if (samplesTaken === null) return first;
+  const samples = format.plural(samplesTaken, "sample");
+  return kind === "samples" ? samples : `${first} · ${samples}`;
 }
 
 /** @param {string} title */

@@ -13,7 +13,7 @@ const NEXT_PART_WITHIN_MS = 60_000;
 const PARTS_A_PAGE = 200;
 
 /** @type {Record<Schemas["KeepReason"], string>} */
-const KEEP_REASONS = {
+export const KEEP_REASONS = {
   keep_if: "It meets the condition",
   crash: "It is in the last window before a crash",
   stall: "The program stalled in it",

@@ -7,6 +7,7 @@ import { amount } from "../lib/table.js";
 import { failure } from "../lib/tasks.js";
 import { href, param, replaceParams, selectorOf } from "../lib/url.js";
 import { badge, button, emptyNote, link, muted, picker } from "../lib/widgets.js";
+import { KEEP_REASONS } from "../session/relatives.js";
 import { aside, past, projectColumn, prose, sessionLink, words } from "./columns.js";
 import { pagedList } from "./list.js";
 import { TIME, write } from "./units.js";
@@ -16,17 +17,6 @@ import { TIME, write } from "./units.js";
 /** A selector has at most 64 matchers, and so can leave out only this many recordings. */
 const MOST_SKIPPED = 60;
 const RECORDINGS_AT_ONCE = 20;
-
-/** @type {Record<Schemas["KeepReason"], string>} */
-const REASONS = {
-  keep_if: "It meets a condition",
-  crash: "The program crashed or vanished soon after",
-  stall: "The program stalled",
-  keep_if_failed: "A condition could not be judged",
-  before_keep_if: "It comes before a part that a condition kept",
-  before_stall: "It comes before a stall",
-  request: "It was kept by hand",
-};
 
 /** What a recording or a target keeps. @param {{keep_seconds: number | null, keep_if: string | null} | null} terms */
 export function keeping(terms) {
@@ -91,7 +81,7 @@ function recordings(signal) {
 
 /** @param {Session} part */
 function whyKept({ kept = [], pinned, part }) {
-  const reasons = kept.map((reason) => h("div", {}, REASONS[reason]));
+  const reasons = kept.map((reason) => h("div", {}, KEEP_REASONS[reason]));
   if (reasons.length > 0 || pinned) return [reasons, aside(pinned && "pinned")];
   return Boolean(part?.keep_seconds || part?.keep_if) && muted("Only while it is in the window");
 }

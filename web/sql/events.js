@@ -3,7 +3,7 @@
 import { sessionGetter } from "../lib/api.js";
 import * as format from "../lib/format.js";
 import { sessionTimelineHref } from "../timeline/links.js";
-import { MAX_PAGE, allPages } from "../timeline/source.js";
+import { MAX_PAGE, allPages } from "../lib/paging.js";
 import { startingAt } from "../timeline/spans.js";
 
 /** @import { TimedEvent } from "../timeline/links.js" */

@@ -1,7 +1,5 @@
 // What a timeline needs from the server. One session and several differ only in how they give this.
 
-export { MAX_PAGE, allPages } from "../lib/paging.js";
-
 /** @import { Lane, Range } from "./lanes.js" */
 
 /**

@@ -23,13 +23,19 @@ scenario("a session is renamed, labelled and pinned, and deleted only once it is
   await page.getByLabel("Name", { exact: true }).fill("baseline");
   await page.getByLabel("Value of branch").fill("main");
   await press(page, "Remove stale");
-  await page.getByLabel("New labels").fill("release=1.2\nnote=<b>bold</b>");
+  await page.getByLabel("New labels").fill(`release="1.2", note=<b>bold</b>\n\nk8s/app=a b`);
   await page.getByLabel("Pinned, which").check();
   await send("PATCH", session, { labels: { owner: "bob" } });
   await press(page, "Save");
   await sees(page, ".title", "baseline", "branch=main", "note=<b>bold</b>");
   await page.locator(".title").getByRole("img", { name: "Pinned" }).waitFor();
-  assert.deepEqual((await api(session)).labels, { branch: "main", note: "<b>bold</b>", owner: "bob", release: "1.2" });
+  assert.deepEqual((await api(session)).labels, {
+    branch: "main",
+    "k8s/app": "a b",
+    note: "<b>bold</b>",
+    owner: "bob",
+    release: "1.2",
+  });
 
   await press(page, "Edit ▾");
   await sees(page, ".menu", "Unpin it to delete it");

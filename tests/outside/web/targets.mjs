@@ -86,7 +86,7 @@ scenario("a recording shows which parts were kept and why, and Keep now pins the
   await page.reload();
   await sees(page, "tr", "game", "the last 10m", "max(tick) > 50ms", "Part 4", "live");
   await page.getByRole("link", { name: "game" }).click();
-  await sees(page, "tr", "Part 2", "It meets a condition");
+  await sees(page, "tr", "Part 2", "It meets the condition");
   await sees(page, "tr", "Part 1", "before a part that a condition kept");
   await page.getByLabel("Show").selectOption("kept");
   await page.getByText("Part 3").waitFor({ state: "detached" });
@@ -95,7 +95,7 @@ scenario("a recording shows which parts were kept and why, and Keep now pins the
 
   await press(page, "Keep now");
   await sees(page, "[role=status]", "Pinned 5 parts");
-  await sees(page, "tr", "Part 4", "kept by hand", "pinned");
+  await sees(page, "tr", "Part 4", "Someone asked to keep it", "pinned");
 });
 
 scenario("a recording with more parts than a page hides no other", async (page) => {

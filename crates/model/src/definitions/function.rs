@@ -29,14 +29,21 @@ impl<'a> Function<'a> {
 
     /// Whether a request for this function includes `other`. A request with no file includes every function of its name.
     pub fn covers(self, other: Function) -> bool {
-        self.name == other.name && (self.file.is_empty() || self.file == other.file)
+        self.name == other.name && (self.file.is_empty() || other.is_in(self.file))
+    }
+
+    /// Whether it is in the file that a frame's text names. Pyroscope's Node.js SDK writes a relative path there, and the
+    /// whole path beside it.
+    pub fn is_in(self, file: &str) -> bool {
+        self.file == file || file.strip_prefix('.').is_some_and(|end| end.starts_with('/') && self.file.ends_with(end))
     }
 
     /// Removes the line number that some profilers write into a frame's name. It changes with every edit above it, so
     /// runs of two versions of a program would not match.
     pub fn without_line(self) -> Self {
         match FrameText::split(self.name) {
-            Some(FrameText { name, file, .. }) if self.file.is_empty() || self.file == file => Self { name, file },
+            Some(FrameText { name, file, .. }) if self.file.is_empty() => Self { name, file },
+            Some(FrameText { name, file, .. }) if self.is_in(file) => Self { name, ..self },
             _ => self,
         }
     }

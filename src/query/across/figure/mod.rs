@@ -222,7 +222,7 @@ impl<'a> FigureReader<'a> {
         let value_of = |row: &FunctionRow| if stat == Stat::Own { row.own[column] } else { row.total[column] };
         rows.sort_by_key(|row| Reverse((value_of(row).unsigned_abs(), row.total[column].unsigned_abs())));
         let file = self.file.get_or_insert_with(|| rows[0].file.clone()).clone();
-        let index = match rows.iter().position(|row| row.file == file) {
+        let index = match rows.iter().position(|row| Function { name: &row.name, file: &row.file }.is_in(&file)) {
             None => self.find_moved(session, &rows, &file)?,
             found => found,
         };
