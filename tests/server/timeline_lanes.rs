@@ -86,7 +86,9 @@ fn a_wait_names_the_threads_that_kept_it_out() {
     let lock = &server.items(&format!("{session}/locks?name=first"))[0];
     assert_has(lock, json!({"longest_waits": [blocked, reader], "open_waits": [stuck]}));
     let narrow = server.items(&format!("{session}/locks?name=first&track=a&from_ns=190&to_ns=191"));
-    assert_has(&narrow[0], json!({"longest_waits": [blocked]}));
+    assert_has(&narrow[0], json!({"longest_waits": [{"held_by": [{"track": "c", "duration_ns": 1}]}]}));
+    let tile = server.items(&format!("{session}/timeline/intervals?kind=lock_wait&from_ns=190&to_ns=191"));
+    assert_has(&tile[0], json!({"columns": [{"longest": blocked}]}));
 }
 
 #[test]

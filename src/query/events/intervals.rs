@@ -143,7 +143,7 @@ pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Pa
     let mut locks = gather(view, params, &window, [IntervalKind::LockWait, IntervalKind::LockHold])?;
     locks.sort_by_key(|(_, [waits, _])| Reverse((waits.open, waits.durations.total_ns)));
     let listed = locks.iter().flat_map(|(_, [waits, _])| waits.slowest.iter().chain(&waits.oldest_open));
-    let holders = LockHolders::find(view, listed)?;
+    let holders = LockHolders::find(view, listed, window.bounds())?;
     paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
         Ok(LockItem {
             name: site.name.clone(),

@@ -25,8 +25,12 @@ struct Wait {
 }
 
 impl LockHolders {
-    /// Reads the holds once for all the lock waits among `intervals`.
-    pub fn find<'a>(view: &View, intervals: impl IntoIterator<Item = &'a Interval>) -> Result<Self> {
+    /// Reads the holds once for all the lock waits among `intervals`. Only the time between the two bounds counts.
+    pub fn find<'a>(
+        view: &View,
+        intervals: impl IntoIterator<Item = &'a Interval>,
+        (from_ns, to_ns): (i64, i64),
+    ) -> Result<Self> {
         let waits = intervals.into_iter().filter(|interval| interval.kind == IntervalKind::LockWait);
         let waits = waits.sorted_by_key(|wait| wait.start_ns).collect_vec();
         view.memory.keep(2 * size_of::<Wait>() * waits.len())?;
@@ -37,24 +41,28 @@ impl LockHolders {
             let reach_ns = earlier.last().map_or(time.end, |last| last.reach_ns.max(time.end));
             earlier.push(Wait { time, reach_ns, is_shared: is_shared(wait), held: Vec::new() });
         }
-        let Some(from_ns) = waits.first().map(|wait| wait.start_ns) else { return Ok(holders) };
-        let to_ns = waits.iter().map(|wait| time_of(view, wait).end).max();
-        let window =
-            Scope { from_ns: Some(from_ns), to_ns, ..Scope::default() }.resolve_by(view, RangeRule::Overlaps)?;
-        window.gather(view, |hold: &Interval| holders.add(view, hold) as isize)?;
+        let Some(first) = waits.first() else { return Ok(holders) };
+        let last_ns = waits.iter().map(|wait| time_of(view, wait).end).fold(i64::MIN, i64::max);
+        let wanted = first.start_ns.max(from_ns)..last_ns.min(to_ns);
+        if wanted.is_empty() {
+            return Ok(holders);
+        }
+        let scope = Scope { from_ns: Some(wanted.start), to_ns: Some(wanted.end), ..Scope::default() };
+        let window = scope.resolve_by(view, RangeRule::Overlaps)?;
+        window.gather(view, |hold: &Interval| holders.add(view, hold, &wanted) as isize)?;
         Ok(holders)
     }
 
     /// Returns the memory that this takes.
-    fn add(&mut self, view: &View, hold: &Interval) -> usize {
+    fn add(&mut self, view: &View, hold: &Interval, wanted: &Range<i64>) -> usize {
         let Some(holder) = hold.track.filter(|_| hold.kind == IntervalKind::LockHold) else { return 0 };
         let Some(waiters) = self.0.get_mut(&hold.site) else { return 0 };
-        let time = time_of(view, hold);
+        let time = intersection(&time_of(view, hold), wanted);
         let mut bytes = 0;
         for (_, waits) in waiters.iter_mut().filter(|(waiter, _)| **waiter != Some(holder)) {
             let begun = waits.partition_point(|wait| wait.time.start < time.end);
             for wait in waits[..begun].iter_mut().rev().take_while(|wait| wait.reach_ns > time.start) {
-                let overlap = wait.time.start.max(time.start)..wait.time.end.min(time.end);
+                let overlap = intersection(&wait.time, &time);
                 // One reader does not keep out another.
                 if overlap.is_empty() || (wait.is_shared && is_shared(hold)) {
                     continue;
@@ -87,6 +95,10 @@ impl LockHolders {
 pub fn time_of(view: &View, interval: &Interval) -> Range<i64> {
     let length_ns = interval.duration_ns.or(view.elapsed_ns(interval)).unwrap_or(0).max(0);
     interval.start_ns..interval.start_ns.saturating_add(length_ns)
+}
+
+fn intersection(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
 
 fn is_shared(interval: &Interval) -> bool {

@@ -107,7 +107,9 @@ pub fn interval_tile(view: &View, zoom: &Zoom, params: IntervalTileParams, pagin
         let lane = lanes.entry(if is_by_track { (interval.track, None) } else { (None, Some(name)) }).or_default();
         lane.entry(viewport.pixel(interval.start_ns)).or_insert_with(|| Pixel::empty(interval)).add(view, interval)
     })?;
-    let holders = LockHolders::find(view, lanes.values().flat_map(BTreeMap::values).map(|pixel| &pixel.longest))?;
+    // A wait keeps its holders as the view is panned across it, so they are looked for beyond the edges.
+    let longest = lanes.values().flat_map(BTreeMap::values).map(|pixel| &pixel.longest);
+    let holders = LockHolders::find(view, longest, (i64::MIN, i64::MAX))?;
     let column = |Pixel { start_ns, end_ns, count, total_ns, longest }| {
         Ok(IntervalColumn { start_ns, end_ns, count, total_ns, longest: interval_item(view, longest, &holders)? })
     };

@@ -20,7 +20,8 @@ pub struct IntervalItem {
     pub elapsed_ns: Option<i64>,
     #[schema(value_type = Object)]
     pub attributes: Attributes,
-    /// The threads that held the lock during this wait, longest first. Only `locks` and `timeline/intervals` give it.
+    /// The threads that held the lock during this wait, longest first. `timeline/intervals` gives it for the whole
+    /// wait, `locks` for the part within the range, and `intervals` not at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<Vec<LockHolder>>,
 }
