@@ -75,7 +75,13 @@ export const typed = (data, name) => String(data.get(name) ?? "").trim();
 /** @param {string} line @returns {string[][]} */
 function labelsIn(line) {
   const { matchers, words } = readMatchers(line.trim(), { valuesHaveSpaces: true });
-  const isList = !words && matchers.every(({ operator }) => operator === "=");
+  // An option such as `-DX=1` is part of a value.
+  const isList = !words && matchers.every(({ name, operator }) => operator === "=" && !name.startsWith("-"));
+  if (isList && matchers.length > line.split(",").length) {
+    throw new Error(
+      `“${line.trim()}” may be one label or several; put commas between labels, or quotes around a value`,
+    );
+  }
   if (isList) return matchers.map(({ name, value }) => [name, value]);
   // A label may have a name that a selector cannot, such as one with a slash.
   const [, name, value] = /^\s*([^=\s][^=]*)=(.*)$/.exec(line) ?? [];
@@ -84,7 +90,7 @@ function labelsIn(line) {
 }
 
 /**
- * Reads `name=value` pairs with lines, commas or spaces between them. A value that holds such a pair needs quotes.
+ * Reads `name=value` pairs with lines or commas between them. A value that holds such a pair needs quotes.
  * @param {string} text @returns {Record<string, string>}
  */
 export const parseLabels = (text) => Object.fromEntries(text.split("\n").flatMap(labelsIn));

@@ -87,7 +87,7 @@ scenario("a recording shows which parts were kept and why, and Keep now pins the
   await sees(page, "tr", "game", "the last 10m", "max(tick) > 50ms", "Part 4", "live");
   await page.getByRole("link", { name: "game" }).click();
   await sees(page, "tr", "Part 2", "It meets the condition");
-  await sees(page, "tr", "Part 1", "before a part that a condition kept");
+  await sees(page, "tr", "Part 1", "before a part that the condition kept");
   await page.getByLabel("Show").selectOption("kept");
   await page.getByText("Part 3").waitFor({ state: "detached" });
   assert.deepEqual(await page.locator("tbody a").allTextContents(), ["Part 2", "Part 1"]);

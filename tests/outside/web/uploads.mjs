@@ -106,6 +106,9 @@ scenario("an upload is named and labelled", async (page) => {
   await page.getByLabel("Labels", { exact: true }).fill("branch");
   await press(page, "Choose files…");
   await sees(page, "[role=alert]", "name=value");
+  await page.getByLabel("Labels", { exact: true }).fill("command=make CC=gcc");
+  await press(page, "Choose files…");
+  await sees(page, "[role=alert]", "one label or several");
   await page.getByLabel("Labels", { exact: true }).fill("branch=main\nflags = -O2 -DX=1");
   const [chooser] = await Promise.all([page.waitForEvent("filechooser"), press(page, "Choose files…")]);
   await chooser.setFiles(path("examples/trace.json"));
