@@ -1,6 +1,7 @@
 // The metrics and the names that sessions have, for the lists and suggestions of a form.
 
 import { sessionGetter } from "../lib/api.js";
+import { SPAN_METRICS } from "../lib/metrics.js";
 
 /** @typedef {Schemas["Subject"]} Kind */
 /** @typedef {SessionAnswer<"metrics">["items"][number]} Metric */
@@ -11,8 +12,6 @@ const PER_SORT = 3;
 const PER_SORT_FOR_NAMES = 2;
 const MAX_ASKED = 12;
 const MAX_NAMES = 300;
-/** These are worked out from spans, and no sample has them. */
-const SPAN_METRICS = ["time", "calls"];
 
 /** @param {Session[]} sessions Newest first. */
 function representatives(sessions, perSort = PER_SORT) {

@@ -3,8 +3,6 @@
 import { RequestError, refusal, unreachable } from "./errors.js";
 import { ROOT, href, sessionInUrl } from "./url.js";
 
-export { refusal };
-
 /** The key includes the path prefix, because all servers on one host share the browser's storage. */
 const TOKEN_KEY = `tracedock.token ${ROOT.pathname}`;
 /** Every secret that the server takes is of these characters, and a header could not carry most others. */

@@ -2,6 +2,7 @@
 
 import { rangeAround, selectionQuery } from "../timeline/links.js";
 import { hasTimeline } from "../timeline/offer.js";
+import { SPAN_METRICS } from "./metrics.js";
 
 /** @import { Subject } from "./leads.js" */
 /** @import { TimedEvent } from "../timeline/links.js" */
@@ -14,7 +15,6 @@ import { hasTimeline } from "../timeline/offer.js";
  * @property {Subject | null} measured The name as a trend or a comparison knows it, if the session has figures for it.
  */
 
-const SPAN_METRICS = ["time", "calls"];
 const MAX_LINES = 10000;
 const SAMPLE_COLUMNS = 2000;
 /** Each guess at a stretch of samples takes a request. */

@@ -43,6 +43,9 @@ export const viewHref = (view, query = {}) => href(location.pathname + location.
 /** @param {string} name */
 export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
 
+/** Every value of a parameter that may repeat. @param {string} name */
+export const params = (name) => new URLSearchParams(location.search).getAll(name);
+
 /** @param {string} name */
 export const integerParam = (name) => (/^-?\d+$/.test(param(name)) ? Number(param(name)) : null);
 

@@ -4,7 +4,7 @@ import { projectsWith } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
-import { href, param, replaceParams } from "../lib/url.js";
+import { href, param, params, replaceParams } from "../lib/url.js";
 import { badge, link, muted } from "../lib/widgets.js";
 import { fullName } from "./changes.js";
 import { isFiltered } from "./filter.js";
@@ -29,9 +29,6 @@ const COLUMNS = [
   ["Created", "created"],
 ];
 const MAX_NAMES_OF_GROUP = 3;
-
-/** @param {string} name */
-const params = (name) => new URLSearchParams(location.search).getAll(name);
 
 /** @template T @param {T[]} values */
 const distinct = (values) => [...new Set(values)];

@@ -1,7 +1,8 @@
 // Uploads, which outlast the page that began them. A tray under whatever page is open shows how each is doing.
 
-import { credentials, projectsWith, refusal } from "../lib/api.js";
+import { credentials, projectsWith } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { refusal } from "../lib/errors.js";
 import * as format from "../lib/format.js";
 import { isAbort } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";

@@ -5,12 +5,9 @@ import { copyButton } from "../lib/copy.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { describe } from "../lib/tasks.js";
-import { integerParam, param } from "../lib/url.js";
+import { integerParam, param, params } from "../lib/url.js";
 import { button, facts } from "../lib/widgets.js";
 import { personalTokens } from "../settings/tokens.js";
-
-/** @param {string} name */
-const params = (name) => new URLSearchParams(location.search).getAll(name);
 
 /** @param {number} seconds */
 function lifetime(seconds) {

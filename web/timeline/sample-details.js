@@ -1,6 +1,7 @@
 // What the panel under the timeline says of a stretch of samples.
 
 import { h } from "../lib/dom.js";
+import { MAX_NODES } from "../lib/flame.js";
 import * as format from "../lib/format.js";
 import { viewHref } from "../lib/url.js";
 import { emptyNote, facts, link, section } from "../lib/widgets.js";
@@ -11,8 +12,6 @@ import { noneAt } from "./spans.js";
 
 /** @import { Choice } from "./scene.js" */
 /** @import { Describer, Description } from "./selection.js" */
-
-const MAX_NODES = 10_000;
 
 /** The stack that costs most, leaf first, and its cost. @param {SessionAnswer<"flamegraph">["items"]} nodes */
 function costliestStack(nodes) {

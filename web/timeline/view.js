@@ -2,6 +2,7 @@
 
 import { surface } from "../lib/canvas.js";
 import { fill, h } from "../lib/dom.js";
+import { SPAN_METRICS } from "../lib/metrics.js";
 import { MAX_PAGE } from "../lib/paging.js";
 import { coalesce, failure } from "../lib/tasks.js";
 import { go, param, range, urlWith } from "../lib/url.js";
@@ -30,8 +31,6 @@ import { Viewport } from "./viewport.js";
  */
 
 const HELP = "W S or Ctrl+wheel zoom · A D or drag pan · H J K L select · drag the ruler for a range";
-/** The metrics that come from spans, which samples lack. */
-const SPAN_METRICS = ["time", "calls"];
 
 /** @param {Source} source @param {Outline} outline Its first. @param {Child} [controls] More for the toolbar. */
 export function timelineOf(source, outline, controls) {
