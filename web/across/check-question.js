@@ -1,7 +1,7 @@
 // What the gate is asked, as the API's query and as the command that gives the same answer.
 
 import { projectsWith } from "../lib/api.js";
-import { ROOT, param, selectorOf } from "../lib/url.js";
+import { ROOT, param, params, selectorOf } from "../lib/url.js";
 import { Unresolved, chooseSelector, chooseSession } from "./choice.js";
 import { serviceOf } from "./sessions.js";
 
@@ -11,7 +11,7 @@ const NS_PER_UNIT = { ns: 1, us: 1e3, µs: 1e3, ms: 1e6, s: 1e9 };
 const COMMAND_ROWS = 30;
 
 /** The values of a parameter that may repeat. @param {string} name */
-export const listParam = (name) => new URLSearchParams(location.search).getAll(name).filter((value) => value.trim());
+export const listParam = (name) => params(name).filter((value) => value.trim());
 
 /** Reads `10%` or `0.1` as the command does. A bare 10 is refused, since it is surely not 1000%. @param {string} name */
 function fractionParam(name) {

@@ -2,7 +2,7 @@
 
 import { getSession } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { replaceParams } from "../lib/url.js";
+import { params, replaceParams } from "../lib/url.js";
 
 /** More ids than this would make a URL that proxies refuse, so the URL then has none. */
 const MAX_TICKS_IN_URL = 50;
@@ -35,7 +35,7 @@ export class Ticks {
 
   /** Ticks what the URL names, but for sessions that are gone. @param {Session[]} listed */
   async restore(listed) {
-    const ids = new URLSearchParams(location.search).getAll("tick").slice(0, MAX_TICKS_IN_URL);
+    const ids = params("tick").slice(0, MAX_TICKS_IN_URL);
     const find = async (/** @type {string} */ id) =>
       listed.find((it) => it.id === id) ?? getSession(encodeURIComponent(id), this.signal);
     const results = await Promise.allSettled(ids.map(find));

@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { describe, failure, isAbort } from "../lib/tasks.js";
-import { go, href, param, selectorOf } from "../lib/url.js";
+import { go, href, param, params, selectorOf } from "../lib/url.js";
 import { emptyNote, field, link, muted, spacer } from "../lib/widgets.js";
 import { alignmentPanel } from "../timeline/alignment.js";
 import { combinedDownload } from "../timeline/combined-download.js";
@@ -20,8 +20,12 @@ const MAX_SUGGESTED = 10;
 
 /** @returns {Wanted} */
 function wantedInUrl() {
-  const all = (/** @type {string} */ name) => new URLSearchParams(location.search).getAll(name);
-  return { selector: param("selector"), session: all("session"), offset: all("offset"), project: param("project") };
+  return {
+    selector: param("selector"),
+    session: params("session"),
+    offset: params("offset"),
+    project: param("project"),
+  };
 }
 
 /** A new selector drops all else in the URL, which is about the old sessions. @param {Wanted} wanted @param {Child} actions */

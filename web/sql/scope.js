@@ -4,7 +4,7 @@ import { chooseSelector, chooseSession, chooseSide, inProject } from "../across/
 import { sessionSuggestions, suggestingField } from "../across/fields.js";
 import { sessionLink } from "../across/sessions.js";
 import * as format from "../lib/format.js";
-import { param, replaceParams } from "../lib/url.js";
+import { param, params, replaceParams } from "../lib/url.js";
 import { badge } from "../lib/widgets.js";
 
 /** @typedef {{parameters: Query, sessions: Session[], description: Child}} Scope */
@@ -12,7 +12,7 @@ import { badge } from "../lib/widgets.js";
 /** @param {AbortSignal} signal */
 export function scopeFields(signal) {
   // The API lets `session` repeat, and the field holds such a list with commas.
-  const ids = new URLSearchParams(location.search).getAll("session");
+  const ids = params("session");
   if (ids.length > 1) replaceParams({ session: ids.join(",") });
   const session = suggestingField("Session", "session", { placeholder: "All, or a name or id", size: 20 });
   const selector = suggestingField("Selector", "selector", { placeholder: 'All, or {branch="main"}', size: 24 });

@@ -1,7 +1,7 @@
 // The lanes of a timeline, and the data that they hold for the range in sight.
 
 import { coalesce } from "../lib/tasks.js";
-import { replaceParams } from "../lib/url.js";
+import { params, replaceParams } from "../lib/url.js";
 
 /** @import { Run } from "./samples.js" */
 /** @import { Source } from "./source.js" */
@@ -66,7 +66,7 @@ export class Lanes {
   shown = [];
   height = 0;
   /** The ids of the tracks and processes that the user has folded. */
-  folded = new Set(new URLSearchParams(location.search).getAll("fold"));
+  folded = new Set(params("fold"));
   /** @type {Map<string, Lane>} */
   #all = new Map();
   /** @type {Set<string | undefined>} */
